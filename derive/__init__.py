@@ -1,0 +1,6 @@
+"""From a declared density to the source of its fitter."""
+
+from .declaration import Column, Model, Parameter, Predictor, Response
+from .driver import generate, load_model, module_source
+
+__all__ = ["Column", "Model", "Parameter", "Predictor", "Response", "generate", "load_model", "module_source"]

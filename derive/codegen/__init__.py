@@ -1,0 +1,1 @@
+"""From symbolic stratum programs to the source of a Numba module."""

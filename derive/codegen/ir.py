@@ -1,0 +1,54 @@
+"""The intermediate representation: straight-line statements, grouped by how often they must run."""
+
+from dataclasses import dataclass, field
+from enum import Flag, auto
+
+
+class Level(Flag):
+    """What a value varies with. One that varies with neither depends on the parameters alone."""
+
+    PARAMETER = 0
+    ROW = auto()
+    NODE = auto()  # the effect: a quadrature node, or a step of a search
+
+
+@dataclass(frozen=True)
+class Statement:
+    target: str
+    code: str
+    operator: str = "="
+
+    def __str__(self) -> str:
+        return f"{self.target} {self.operator} {self.code}"
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """One loop over a stratum's rows, and what can be computed once it is over."""
+
+    totals: tuple[str, ...] = ()  # start at zero
+    body: tuple[Statement, ...] = ()
+    after: tuple[Statement, ...] = ()
+
+
+@dataclass(frozen=True)
+class Routine:
+    setup: tuple[Statement, ...]  # once for all strata
+    prelude: Sweep  # once a stratum
+    entry: tuple[Statement, ...]  # once a node, before its sweeps
+    sweeps: tuple[Sweep, ...]
+    results: dict[str, str]  # code for each value that was asked for
+    slots: dict[str, int]  # the column of the work table that holds each row value that was asked for
+    width: int  # of the work table
+    operations: int  # for each row and node, so that a change in cost shows in a diff
+    quadratures: tuple["Quadrature", ...] = field(default=())
+
+
+@dataclass(frozen=True)
+class Quadrature:
+    """A function that takes a routine's expectations over the response, all on the same nodes."""
+
+    name: str
+    arguments: tuple[str, ...]
+    law: tuple[str, ...]  # the arguments that the response is drawn under
+    routine: Routine

@@ -1,0 +1,1 @@
+"""The mathematics of a declaration: stable forms, expectations and the likelihoods built from them."""

@@ -1,0 +1,198 @@
+"""A declaration restated for derivation: safe names, unbounded channels and a stable log-density."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import sympy as sp
+
+from ...runtime.errors import DeclarationError
+from ...runtime.support import NAMED, Support
+from ..declaration import Model, Predictor, Role, assumptions
+from ..names import Names
+from .functions import Primitive, expit, log1pexp
+from .probe import Probes
+from .stabilise import Stabiliser
+
+_SUPPORTED = (Primitive, sp.exp, sp.log, sp.loggamma, sp.polygamma, sp.Piecewise)
+
+
+@dataclass(frozen=True)
+class Channel:
+    """One argument of the log-density, on a scale without bounds: a predictor or a common parameter.
+
+    Derivatives are taken in channels only, so one generated module serves any number of covariates.
+    """
+
+    declared: Role
+    symbol: sp.Symbol
+    plug_in: sp.Symbol  # its value in the law that expectations are taken under
+
+    @property
+    def is_predictor(self) -> bool:
+        return isinstance(self.declared, Predictor)
+
+    @property
+    def value(self) -> sp.Expr:
+        """The declared symbol in terms of the working one."""
+        return constrain(self.symbol, self.declared.support)
+
+
+@dataclass(frozen=True)
+class Density:
+    model: Model
+    names: Names
+    y: sp.Symbol
+    draw: sp.Symbol  # what an expectation runs over: a count itself, or a continuous response without its bounds
+    columns: tuple[sp.Symbol, ...]
+    channels: tuple[Channel, ...]  # the predictor that holds the stratum effect is first
+    written: sp.Expr  # the declared density or log-density, in these symbols
+
+    @property
+    def support(self) -> Support:
+        return self.model.response.support
+
+    @property
+    def eta(self) -> sp.Symbol:
+        return self.channels[0].symbol
+
+    @property
+    def upper(self) -> sp.Expr:
+        """The upper end of the support."""
+        named = {column.name: symbol for column, symbol in zip(self.model.columns, self.columns, strict=True)}
+        return named[self.support.upper] if isinstance(self.support.upper, str) else _exact(self.support.upper)
+
+    @cached_property
+    def probes(self) -> Probes:
+        supports = {symbol: column.support for symbol, column in zip(self.columns, self.model.columns, strict=True)}
+        free = [symbol for channel in self.channels for symbol in (channel.symbol, channel.plug_in)]
+        return Probes(self.y, self.draw, self.support, self.upper, supports, free)
+
+    @cached_property
+    def stabiliser(self) -> Stabiliser:
+        return Stabiliser(self.probes.sign)
+
+    def log_at(self, response: sp.Expr) -> sp.Expr:
+        """The stable log-density with ``response`` in place of y."""
+        return self.stabiliser.log_density(self.written.subs(self.y, response), self.model.is_log)
+
+    @cached_property
+    def outcomes(self) -> tuple[sp.Expr, ...]:
+        """The log-probabilities of 0 and 1, if the response is binary. Each is stabilised by itself."""
+        return (self.log_at(sp.S.Zero), self.log_at(sp.S.One)) if self.support == NAMED["binary"] else ()
+
+    @cached_property
+    def log_density(self) -> sp.Expr:
+        if self.outcomes:
+            return sp.Piecewise((self.outcomes[1], sp.Eq(self.y, 1)), (self.outcomes[0], True))
+        return self.log_at(self.y)
+
+    @cached_property
+    def draw_log_density(self) -> sp.Expr:
+        """The log-density of ``draw``."""
+        if self.support.integer or self.support.lower == -math.inf:
+            return self.log_density.xreplace({self.y: self.draw})
+        jacobian = self.draw
+        if self.support.upper != math.inf:
+            jacobian = sp.log(self.upper - _exact(self.support.lower)) - log1pexp(self.draw) - log1pexp(-self.draw)
+        return self.log_at(constrain(self.draw, self.support)) + jacobian
+
+    def at_plug_in(self, expression: sp.Expr) -> sp.Expr:
+        return expression.xreplace({channel.symbol: channel.plug_in for channel in self.channels})
+
+    def tie(self, expression: sp.Expr) -> sp.Expr:
+        """The expression where the plug-in equals the parameters."""
+        return expression.xreplace({channel.plug_in: channel.symbol for channel in self.channels})
+
+
+def constrain(working: sp.Expr, support: Support) -> sp.Expr:
+    """The symbolic form of ``Support.declared``."""
+    if support.lower == -math.inf:
+        return working
+    lower = _exact(support.lower)
+    if support.upper == math.inf:
+        return lower + sp.exp(working)
+    return lower + (_exact(float(support.upper)) - lower) * expit(working)
+
+
+def restate(model: Model, names: Names) -> Density:
+    """Check that a declaration is a density that kernels can be derived from, and restate it."""
+    data = {role: names.symbol(role.name, **assumptions(role.support)) for role in (model.response, *model.columns)}
+    channels = []
+    for role in (*model.predictors, *model.parameters):
+        scale = "" if role.support.lower == -math.inf else "log_" if role.support.upper == math.inf else "logit_"
+        symbol = names.symbol(scale + role.name)
+        channels.append(Channel(role, symbol, names.symbol(f"{symbol}0")))
+    written = model.expression.xreplace(data | {channel.declared: channel.value for channel in channels})
+    written = written.xreplace({number: _exact(float(number)) for number in written.atoms(sp.Float)})
+    y, *columns = data.values()
+    density = Density(model, names, y, sp.Symbol("draw", real=True), tuple(columns), tuple(channels), written)
+    _require_known_functions(density, written.atoms(sp.core.function.AppliedUndef, sp.Integral, sp.Sum, sp.Product))
+    _require_values(density)
+    _require_smooth(density)
+    _require_unit_mass(density)
+    return density
+
+
+def _exact(number: float) -> sp.Expr:
+    return sp.Rational(repr(number)) if math.isfinite(number) else sp.oo
+
+
+def _require_known_functions(density: Density, calls: set[sp.Expr]) -> None:
+    if unknown := sorted({call.func.__name__ for call in calls if not (isinstance(call, _SUPPORTED) or call.is_number)}):
+        raise DeclarationError(
+            f"The density of {density.model.name!r} uses {', '.join(unknown)}, which stratalik cannot compile. "
+            "It supports powers, exp, log, hyperbolic functions, erf, erfc, gamma, loggamma, polygamma, beta, "
+            "factorial, binomial, and Piecewise on a discrete response or a Column."
+        )
+
+
+def _require_values(density: Density) -> None:
+    """The density is positive at every probe, and its stable form agrees with it there."""
+    written = density.written if density.model.is_log else sp.log(density.written, evaluate=False)
+    for point, value in zip(density.probes.points, density.probes.values(written), strict=True):
+        if math.isnan(value):
+            raise DeclarationError(
+                f"The density of {density.model.name!r} is not a positive number at {_describe(density, point)}. "
+                "It must be one for every real value of the predictor, so write the link into it, "
+                "and check the declared supports."
+            )
+    _require_known_functions(density, density.log_density.atoms(sp.Function, sp.Min, sp.Max))
+    if not density.probes.agree(written, density.log_density):
+        raise DeclarationError(
+            f"The logarithm of the density of {density.model.name!r} could not be simplified correctly. "
+            "Declare it with log_density=, as a sum of terms."
+        )
+
+
+def _require_smooth(density: Density) -> None:
+    allowed = {*density.columns, *([density.y] if density.support.integer else [])}
+    for pieces in density.log_density.atoms(sp.Piecewise):
+        for _, condition in pieces.args:
+            if not condition.free_symbols <= allowed:
+                raise DeclarationError(
+                    f"The density of {density.model.name!r} has a Piecewise on {condition}. A condition may involve "
+                    "only a discrete response and Column symbols, so that the density is smooth."
+                )
+        if pieces.args[-1].cond is not sp.true:
+            raise DeclarationError(f"The last condition of a Piecewise in {density.model.name!r} must be True.")
+
+
+def _require_unit_mass(density: Density) -> None:
+    masses = density.probes.means(sp.S.One, density.draw_log_density)
+    for point, mass in zip(density.probes.points, masses, strict=True):
+        if not abs(mass - 1.0) < 1e-6:
+            verb = "sums" if density.support.integer else "integrates"
+            raise DeclarationError(
+                f"The density of {density.model.name!r} {verb} to {mass:.7g}, not 1, at "
+                f"{_describe(density, point, with_response=False)}, where {density.model.response.name} is "
+                f"{density.support.describe()}. Keep the normalising constant, and check the response's support."
+            )
+
+
+def _describe(density: Density, point: dict[sp.Symbol, float], with_response: bool = True) -> str:
+    model = density.model
+    values = {model.response.name: point[density.y]} if with_response else {}
+    values |= {c.declared.name: c.declared.support.declared(point[c.symbol]) for c in density.channels}
+    values |= {column.name: point[symbol] for column, symbol in zip(model.columns, density.columns, strict=True)}
+    return ", ".join(f"{name} = {value:.4g}" for name, value in values.items())

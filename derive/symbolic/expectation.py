@@ -1,0 +1,142 @@
+"""Expectations over the response, in closed form wherever the density's structure gives one.
+
+In order: a sum over a binary response; the moments of an exponential family, which follow from E l' = 0 without
+integrating; and generated quadrature or summation. A closed form is used only after a numerical check.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import sympy as sp
+
+from .density import Density, constrain
+from .functions import expectation, expit, unless_impossible
+from .stabilise import exponential
+
+# Builds the quantity to average from the log-density, in whichever form the expectation needs it.
+Quantity = Callable[[sp.Expr], sp.Expr]
+
+_HIGHEST_MOMENT = 4
+_LARGEST_TO_FACTOR = 400  # operations; factoring beyond this can take minutes
+
+
+@dataclass(frozen=True)
+class Family:
+    """An exponential family in the predictor: its score is slope * (T(y) - mean)."""
+
+    slope: sp.Expr
+    mean: sp.Expr
+    statistic_slope: sp.Expr  # dT/dy
+    origin: sp.Expr  # the response at which T is taken to be zero
+
+
+class Expectations:
+    def __init__(self, density: Density) -> None:
+        self.density = density
+
+    def score(self, log_density: sp.Expr) -> sp.Expr:
+        return log_density.diff(self.density.eta)
+
+    @cached_property
+    def zse_term(self) -> sp.Expr:
+        """One row's term of the ZSE equation: the mean, at the plug-in, of the score in the predictor."""
+        density, family = self.density, self.family
+        if density.outcomes:
+            return self._binary(self.score, density.at_plug_in)
+        law = density.at_plug_in(density.draw_log_density)
+        if family is not None:
+            closed = family.slope * _difference(density.at_plug_in(family.mean), family.mean)
+            if self._confirms(closed, self.score, law):
+                return closed
+        return expectation(self.score(density.draw_log_density), law)
+
+    def of(self, quantity: Quantity) -> sp.Expr:
+        """The mean of a quantity when the data are drawn at the same parameters."""
+        density = self.density
+        if density.outcomes:
+            return self._binary(quantity, density.tie)
+        closed = self._from_moments(quantity(density.log_density))
+        if closed is not None and self._confirms(closed, quantity, density.draw_log_density):
+            return closed
+        return expectation(quantity(density.draw_log_density), density.draw_log_density)
+
+    def _binary(self, quantity: Quantity, law: Callable[[sp.Expr], sp.Expr]) -> sp.Expr:
+        values = [quantity(outcome) for outcome in self.density.outcomes]
+        if values[0] == values[1]:
+            return values[0]
+        terms = []
+        for outcome, value in zip(self.density.outcomes, values, strict=True):
+            probability = law(exponential(outcome))
+            term = probability * value
+            terms.append(unless_impossible(probability, term) if value.has(sp.exp) else term)
+        return sp.Add(*terms)
+
+    @cached_property
+    def family(self) -> Family | None:
+        density, y = self.density, self.density.y
+        score = self.score(density.log_density)
+        if density.outcomes or score.has(sp.Piecewise):
+            return None
+        slope, statistic_slope = _factored(score.diff(y)).as_independent(y, as_Add=False)
+        if slope == 0 or statistic_slope.free_symbols - {y}:
+            return None
+        origin = sp.S.Zero if statistic_slope == 1 else constrain(sp.S.Zero, density.support).subs(expit(0), sp.S.Half)
+        return Family(self._tidy(slope), self._tidy(-_factored(score).subs(y, origin) / slope), statistic_slope, origin)
+
+    def _from_moments(self, quantity: sp.Expr) -> sp.Expr | None:
+        """The mean of a polynomial in the family's statistic, or None for anything else."""
+        family, y = self.family, self.density.y
+        if not quantity.has(y):
+            return quantity
+        if family is None:
+            return None
+        if family.statistic_slope == 1 and not (quantity := _factored(quantity)).is_polynomial(y):
+            return None
+        total, moment = sp.S.Zero, sp.S.One
+        for order in range(_HIGHEST_MOMENT + 1):
+            total += quantity.subs(y, family.origin) * moment / math.factorial(order)
+            if not quantity.has(y):
+                return self._tidy(total)
+            quantity = quantity.diff(y) / family.statistic_slope
+            quantity = _factored(quantity) if quantity.has(y) else quantity
+            moment = family.mean * moment + moment.diff(self.density.eta) / family.slope  # d E(T**k) = E(T**k l')
+        return None
+
+    def _tidy(self, expression: sp.Expr) -> sp.Expr:
+        return self.density.stabiliser.value(_factored(expression))
+
+    def _confirms(self, closed: sp.Expr, quantity: Quantity, law: sp.Expr) -> bool:
+        probes = self.density.probes
+        means = probes.means(quantity(self.density.draw_log_density), law)
+        return bool(np.allclose(probes.values(closed), means, rtol=1e-6, atol=1e-8))
+
+
+def _factored(expression: sp.Expr) -> sp.Expr:
+    """Factor a rational function of exponentials, treating each exponential of a symbol as a variable."""
+    expression = expression.replace(expit, expit.definition)
+    if sp.count_ops(expression) > _LARGEST_TO_FACTOR:
+        return expression
+    exponentials = {s: sp.Dummy(s.name, positive=True) for s in sorted(expression.free_symbols, key=str)}
+
+    def as_powers(argument: sp.Expr) -> sp.Expr:
+        terms = (term.as_coeff_Mul() for term in sp.Add.make_args(argument))
+        return sp.Mul(*(exponentials[s] ** k if s in exponentials else sp.exp(k * s) for k, s in terms))
+
+    opaque = {call: sp.Dummy(f"f{k}") for k, call in enumerate(_opaque_calls(expression))}
+    factored = sp.factor(expression.xreplace(opaque).replace(sp.exp, as_powers))
+    return factored.xreplace({d: sp.exp(s) for s, d in exponentials.items()} | {d: c for c, d in opaque.items()})
+
+
+def _opaque_calls(expression: sp.Expr) -> list[sp.Expr]:
+    return sorted((call for call in expression.atoms(sp.Function) if call.func != sp.exp), key=sp.default_sort_key)
+
+
+def _difference(first: sp.Expr, second: sp.Expr) -> sp.Expr:
+    """first - second, without cancellation where both are probabilities near one."""
+    (scale, a), (other, b) = (mean.as_independent(expit, as_Add=False) for mean in (first, second))
+    if scale == other and isinstance(a, expit) and isinstance(b, expit):
+        return scale * (a * expit(-b.args[0]) - b * expit(-a.args[0]))
+    return first - second

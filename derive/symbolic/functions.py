@@ -1,0 +1,99 @@
+"""Named primitives with their own derivative rules. Each has a namesake in ``stratalik.runtime.kernels``.
+
+Differentiating a stable formula need not give a stable one: SymPy's second derivative of log(1 + exp(x)) is 0 at
+x = 40, where the truth is 4e-18. These rules keep every derivative a product of accurate factors.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import sympy as sp
+
+
+class Primitive(sp.Function):
+    """A function with a ``definition`` in plain SymPy, which checks and printed derivations use."""
+
+    definition: Callable[..., sp.Expr]
+    slopes: Callable[..., tuple[sp.Expr, ...]]
+    is_real = True
+
+    def fdiff(self, argindex: int = 1) -> sp.Expr:
+        return type(self).slopes(*self.args)[argindex - 1]
+
+
+def _primitive(name: str, definition: Callable[..., Any], slopes: Callable[..., Any], **facts: bool) -> Any:
+    members = {"definition": staticmethod(definition), "slopes": staticmethod(slopes), "__module__": __name__}
+    return type(name, (Primitive,), members | facts)
+
+
+def _normal_cdf(u: sp.Expr) -> sp.Expr:
+    return sp.erfc(-u / sp.sqrt(2)) / 2
+
+
+def _mills(u: sp.Expr) -> sp.Expr:
+    return sp.exp(-(u**2) / 2) / sp.sqrt(2 * sp.pi) / _normal_cdf(u)
+
+
+log1p = _primitive("log1p", lambda x: sp.log(1 + x), lambda x: (1 / (1 + x),))
+log1pexp = _primitive("log1pexp", lambda u: sp.log(1 + sp.exp(u)), lambda u: (expit(u),), is_positive=True)
+expit = _primitive("expit", lambda u: 1 / (1 + sp.exp(-u)), lambda u: (expit(u) * expit(-u),), is_positive=True)
+
+ndtr = _primitive("ndtr", _normal_cdf, lambda u: (ndtr(u) * mills(u),), is_positive=True)
+log_ndtr = _primitive("log_ndtr", lambda u: sp.log(_normal_cdf(u)), lambda u: (mills(u),), is_negative=True)
+mills = _primitive("mills", _mills, lambda u: (-mills(u) * mills_excess(u),))
+mills_excess = _primitive("mills_excess", lambda u: u + _mills(u), lambda u: (1 - mills(u) * mills_excess(u),))
+
+log_cloglog = _primitive(
+    "log_cloglog", lambda u: sp.log(1 - sp.exp(-sp.exp(u))), lambda u: (cloglog_slope(u),), is_negative=True
+)
+cloglog_slope = _primitive(
+    "cloglog_slope",
+    lambda u: sp.exp(u) / (sp.exp(sp.exp(u)) - 1),
+    lambda u: (cloglog_slope(u) * (1 - capped_exp(u) - cloglog_slope(u)),),
+)
+capped_exp = _primitive("capped_exp", sp.exp, lambda u: (capped_exp(u),))
+
+loggamma_step = _primitive(
+    "loggamma_step",
+    lambda a, b: sp.loggamma(a + b) - sp.loggamma(a),
+    lambda a, b: (polygamma_step(0, a, b), sp.polygamma(0, a + b)),
+)
+polygamma_step = _primitive(
+    "polygamma_step",
+    lambda n, a, b: sp.polygamma(n, a + b) - sp.polygamma(n, a),
+    lambda n, a, b: (sp.S.Zero, polygamma_step(n + 1, a, b), sp.polygamma(n + 1, a + b)),
+)
+
+guarded_inverse = _primitive("guarded_inverse", lambda x: 1 / x, lambda x: (-(guarded_inverse(x) ** 2),))
+
+
+class unless_impossible(Primitive):
+    """unless_impossible(p, term): a term with the factor p, which is zero when p is, even if its others overflow."""
+
+    definition = staticmethod(lambda probability, term: term)
+
+    def _eval_derivative(self, variable: sp.Symbol) -> sp.Expr:
+        probability, term = self.args
+        slope = term.diff(variable)
+        return slope if slope == 0 else unless_impossible(probability, slope)
+
+
+class Total(sp.Function):
+    """The sum of a row's value over the stratum."""
+
+
+class Expectation(sp.Function):
+    """Expectation(h, log_density): the mean of h over a draw of the response, left to generated quadrature."""
+
+    def _eval_derivative(self, variable: sp.Symbol) -> sp.Expr:
+        integrand, log_density = self.args
+        return expectation(integrand.diff(variable) + integrand * log_density.diff(variable), log_density)
+
+
+def expectation(integrand: sp.Expr, log_density: sp.Expr) -> sp.Expr:
+    return sp.S.Zero if integrand == 0 else Expectation(integrand, log_density)
+
+
+def plain(expression: sp.Expr) -> sp.Expr:
+    """The same expression with every primitive written out."""
+    return expression.replace(lambda e: isinstance(e, Primitive), lambda e: type(e).definition(*e.args))

@@ -1,0 +1,89 @@
+"""Numerical checks of symbolic results, at a few fixed points."""
+
+import math
+from functools import cache
+
+import mpmath
+import numpy as np
+import sympy as sp
+
+from ...runtime.support import Support
+from .functions import plain
+
+# Moderate values on a working scale, of both signs and in no pattern. Each symbol starts elsewhere in the list.
+_VALUES = (0.37, -0.61, 0.83, -0.23, 0.12, 1.09, -0.44, 0.58, -0.92, 0.71, 0.26)
+_RESPONSES = (0.3, -1.1, 1.9, -0.4, 0.8, -2.6)
+_COUNTS = (1, 0, 3, 2, 0, 7)
+
+
+class Probes:
+    def __init__(
+        self,
+        y: sp.Symbol,
+        draw: sp.Symbol,
+        support: Support,
+        upper: sp.Expr,
+        columns: dict[sp.Symbol, Support],
+        unbounded: list[sp.Symbol],
+    ) -> None:
+        self.y, self.draw, self.support, self.upper = y, draw, support, upper
+        self.points: list[dict[sp.Symbol, float]] = []
+        for n, (working, count) in enumerate(zip(_RESPONSES, _COUNTS, strict=True)):
+            point = {s: _VALUES[(n + 3 * k) % len(_VALUES)] for k, s in enumerate([*unbounded, *columns])}
+            for symbol, column in columns.items():
+                whole = n % 2 if column.upper == 1 else min(n + 2, float(column.upper))
+                point[symbol] = whole if column.integer else column.declared(point[symbol])
+            point[y] = min(count, float(upper.subs(point))) if support.integer else support.declared(working)
+            self.points.append(point | {draw: point[y] if support.integer else working})
+        self.symbols = list(self.points[0])
+        self.sign = cache(self._sign)
+
+    def values(self, expression: sp.Expr) -> list[float]:
+        """The expression at each point, in high precision; NaN where it is not a finite real number."""
+        function = sp.lambdify(self.symbols, plain(expression), "mpmath")
+        values = []
+        for point in self.points:
+            try:
+                with mpmath.workdps(40):
+                    value = complex(function(*map(mpmath.mpf, point.values())))
+            except (ArithmeticError, ValueError, TypeError, NameError):
+                value = complex(math.nan)
+            values.append(value.real if value.imag == 0 and math.isfinite(value.real) else math.nan)
+        return values
+
+    def agree(self, first: sp.Expr, second: sp.Expr) -> bool:
+        return bool(np.allclose(self.values(first), self.values(second), rtol=1e-12, atol=1e-12))
+
+    def is_constant(self, expression: sp.Expr) -> bool:
+        values = self.values(expression)
+        return bool(np.allclose(values, values[0], rtol=1e-12, atol=1e-12))
+
+    def _sign(self, expression: sp.Expr) -> int:
+        if expression.is_positive or expression.is_negative:
+            return 1 if expression.is_positive else -1
+        if expression.is_Pow and expression.exp.is_even and not self.sign(expression.base):
+            return 0
+        signs = set(np.sign(self.values(expression)))
+        return int(signs.pop()) if signs in ({1.0}, {-1.0}) else 0
+
+    def means(self, integrand: sp.Expr, log_density: sp.Expr) -> list[float]:
+        """The integral or sum over ``draw`` of integrand * exp(log_density) at each point, on a dense grid."""
+        function = sp.lambdify(self.symbols, [plain(integrand), plain(log_density)], ["scipy", "numpy"])
+        means = []
+        for point in self.points:
+            nodes, weights = self._grid(float(self.upper.subs(point)))
+            with np.errstate(all="ignore"):
+                values, logs = function(*(point | {self.draw: nodes}).values())
+                terms = weights * np.real(values) * np.exp(np.real(logs))
+            means.append(float(np.nansum(np.where(np.isinf(terms) & (abs(nodes) > 30), 0.0, terms))))
+        return means
+
+    def _grid(self, upper: float) -> tuple[np.ndarray, np.ndarray]:
+        if not self.support.integer:
+            u = np.arange(-5000, 5001) / 200
+            return np.sinh(u), np.cosh(u) / 200
+        counts = np.arange(min(upper + 1, 4000.0))
+        if upper < math.inf:
+            return counts, np.ones_like(counts)
+        tail = 3999.5 * np.exp((np.arange(2500) + 0.5) / 200)  # past the counts summed, an integral in log y
+        return np.r_[counts, tail], np.r_[np.ones_like(counts), tail / 200]

@@ -1,0 +1,98 @@
+"""Structure that a density turns out to have. Nothing here looks at a model's name."""
+
+import math
+from dataclasses import dataclass
+
+import sympy as sp
+
+from .density import Density
+from .expectation import Expectations
+from .functions import Expectation, Total, plain
+
+
+@dataclass(frozen=True)
+class Structure:
+    certain_ends: tuple[str, ...]  # the ends of the support that an infinite effect makes certain
+    levels_off: bool  # an infinite effect leaves every response possible, so a constant weight has no integral
+    zse_solution: sp.Expr | None  # the effect in terms of the ZSE parameter, where there is a closed form
+    zse_is_shift: bool  # the two differ by a constant, so the integrated likelihood needs no plug-in
+
+
+def analyse(density: Density, expectations: Expectations) -> Structure:
+    solution = _solve_zse(density, expectations.zse_term)
+    is_shift = _is_group_effect(density) or (solution is not None and not (solution - PHI).has(PHI))
+    return Structure(_certain_ends(density), _levels_off(density), solution, is_shift)
+
+
+PHI = sp.Symbol("phi", real=True)
+INDEX, INDEX0 = sp.symbols("xb xb0", real=True)  # x'beta + offset, at the parameters and at the plug-in
+
+
+def _far_out(density: Density, log_density: sp.Expr) -> list[list[tuple[float, float]]]:
+    """For each direction and probe, the log-density at a large predictor and at twice that."""
+    values = density.probes.values
+    return [
+        list(zip(*(values(log_density.xreplace({density.eta: sign * size})) for size in (30, 60)), strict=True))
+        for sign in (sp.S.NegativeOne, sp.S.One)
+    ]
+
+
+def _certain_ends(density: Density) -> tuple[str, ...]:
+    if not density.support.integer:
+        return ()
+    ends = {"lower": sp.S.Zero} | ({"upper": density.upper} if density.upper != sp.oo else {})
+    return tuple(
+        name
+        for name, end in ends.items()
+        if any(
+            all(far > -1e-9 or far > 0.75 * near > -0.1 for near, far in side)
+            for side in _far_out(density, density.log_density.subs(density.y, end))
+        )
+    )
+
+
+def _levels_off(density: Density) -> bool:
+    return any(all(abs(far - near) < 1e-6 for near, far in side) for side in _far_out(density, density.log_density))
+
+
+def _is_group_effect(density: Density) -> bool:
+    """Whether the effect is a fixed multiple of a shift in y, or in the log of |y|."""
+    if density.support.integer:
+        return False
+    y, eta, log_density = density.y, density.eta, density.log_density
+    moves = [(y, sp.S.One)] if density.support.lower in (0.0, -math.inf) and density.upper == sp.oo else []
+    moves += [(sp.S.One, sp.S.Zero)] if density.support.lower == -math.inf else []
+    return any(
+        density.probes.is_constant((speed * log_density.diff(y) + stretch) / log_density.diff(eta))
+        for speed, stretch in moves
+    )
+
+
+def _solve_zse(density: Density, term: sp.Expr) -> sp.Expr | None:
+    """Solve the ZSE equation where each of its terms splits into a factor for the row and one for the stratum."""
+    if term.has(Expectation):
+        return None
+    effect, predictor = sp.Dummy("effect", real=True), density.channels[0]
+    term = plain(term).xreplace({predictor.symbol: effect + INDEX, predictor.plug_in: PHI + INDEX0})
+    if sp.count_ops(term) > 60:
+        return None
+    groups: dict[sp.Expr, sp.Expr] = {}
+    for part in sp.Add.make_args(sp.expand(term)):
+        row, stratum = part.as_independent(effect, PHI, as_Add=False)
+        if stratum.has(INDEX, INDEX0, *density.columns):
+            return None
+        groups[stratum] = groups.get(stratum, sp.S.Zero) + row
+    if len(groups) > 3:
+        return None
+    sums, equation = {}, sp.S.Zero
+    for stratum, row in groups.items():
+        common, varying = sp.factor_terms(row).as_independent(INDEX, INDEX0, *density.columns, as_Add=False)
+        total = sums.setdefault(varying, sp.Dummy(positive=True) if varying.is_positive else sp.Dummy(real=True))
+        equation += stratum * common * total
+    try:
+        roots = sp.solve(equation, effect)
+    except NotImplementedError:
+        return None
+    if len(roots) != 1:
+        return None
+    return sp.expand(roots[0]).xreplace({total: Total(row) for row, total in sums.items()})

@@ -1,0 +1,1 @@
+"""Fitters for the catalogue, written by ``make generate`` from ``stratalik.models``."""

@@ -1,0 +1,1 @@
+"""The catalogue: one declaration a file, each named ``model``."""

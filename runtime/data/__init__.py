@@ -1,0 +1,1 @@
+"""From the user's formula and table to packed shards of strata."""

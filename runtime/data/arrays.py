@@ -1,0 +1,70 @@
+"""Dress arrays as a formula and a table, so that they take the same path."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..errors import DataError
+from .formula import Formula, column_term
+from .sample import Roles
+
+
+def as_table(
+    y: Any,
+    X: Any,
+    strata: Any,
+    names: Sequence[str] | None,
+    offset: Any,
+    cluster: Any,
+    columns: Mapping[str, Any] | None,
+) -> tuple[Formula, pd.DataFrame, Roles]:
+    covariates = _covariates(X, names)
+    table = dict(covariates)
+
+    def add(name: str, values: Any) -> str:
+        while name in table:
+            name += "_"
+        table[name] = _vector(values, name)
+        return name
+
+    formula = Formula(column_term(add("y", y)), tuple(map(column_term, covariates)), (), (add("strata", strata),))
+    roles = Roles(
+        offset=None if offset is None else add("offset", offset),
+        cluster=None if cluster is None else add("cluster", cluster),
+        columns={name: add(name, values) for name, values in (columns or {}).items()},
+    )
+    if len({len(values) for values in table.values()}) > 1:
+        lengths = ", ".join(f"{name} has {len(values):,}" for name, values in table.items())
+        raise DataError(f"The arrays must have one entry for each row, but {lengths}.")
+    return formula, pd.DataFrame(table, copy=False), roles
+
+
+def _vector(values: Any, name: str) -> Any:
+    """Values by position: a Series loses its index, which would otherwise realign the rows."""
+    if isinstance(values, pd.Series):
+        return values.array
+    array = np.asarray(values) if hasattr(values, "__array__") else pd.Series(values).array
+    if array.ndim == 2 and array.shape[1] == 1:
+        return array[:, 0]
+    if array.ndim != 1:
+        raise DataError(f"{name} must have one dimension, but its shape is {array.shape}.")
+    return array
+
+
+def _covariates(X: Any, names: Sequence[str] | None) -> dict[str, Any]:
+    if X is None:
+        return {}
+    if isinstance(X, pd.DataFrame):
+        own, vectors = list(map(str, X.columns)), [column.array for _, column in X.items()]
+    else:
+        matrix = np.asarray(X)
+        if matrix.ndim not in (1, 2):
+            raise DataError(f"X must have one row for each observation, but its shape is {matrix.shape}.")
+        vectors = [matrix] if matrix.ndim == 1 else list(matrix.T)
+        own = [f"x{j + 1}" for j in range(len(vectors))]
+    labels = own if names is None else list(map(str, names))
+    if not len(vectors) == len(labels) == len(set(labels)):
+        raise DataError(f"X has {len(vectors)} columns, which need as many different names, not {labels}.")
+    return dict(zip(labels, vectors, strict=True))

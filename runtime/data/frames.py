@@ -1,0 +1,101 @@
+"""Columns of the user's table, in the few types that the rest of the library handles."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import narwhals
+import numpy as np
+import pandas as pd
+
+from ..errors import DataError
+from ..wording import quoted, suggestion
+
+
+def select(data: Any, names: Iterable[str]) -> pd.DataFrame:
+    """The named columns of a pandas, Polars or Arrow table, or of a mapping, without copying where possible."""
+    if isinstance(data, Mapping):
+        try:
+            data = pd.DataFrame(data, copy=False)
+        except ValueError as error:
+            raise DataError(f"The data do not form a table: {error}.") from error
+    if not isinstance(data, pd.DataFrame):
+        try:
+            data = narwhals.from_native(data, eager_only=True)
+        except TypeError as error:
+            raise DataError(f"data must be a data frame or a dict of columns, not {type(data).__name__}.") from error
+    present, wanted = list(data.columns), list(dict.fromkeys(names))
+    for name in wanted:
+        if name not in present:
+            raise DataError(f"The data have no column {name!r}. {suggestion(name, present, 'columns')}")
+        if present.count(name) > 1:
+            raise DataError(f"The data have {present.count(name)} columns named {name!r}. Rename or drop all but one.")
+    if isinstance(data, pd.DataFrame):
+        return pd.DataFrame({name: data[name] for name in wanted}, copy=False)
+    return pd.DataFrame({name: _from_narwhals(data[name]) for name in wanted}, copy=False)
+
+
+def _from_narwhals(column: Any) -> Any:
+    if column.dtype == narwhals.Enum:
+        return pd.Categorical(column.to_list(), categories=column.dtype.categories)
+    if column.dtype.is_integer() and column.null_count():  # floats would merge large ids
+        return pd.array(column.to_list())
+    return column.to_numpy()
+
+
+def incomplete(frame: pd.DataFrame) -> dict[str, np.ndarray]:
+    """For each column with missing values, which rows lack it."""
+    masks = {name: column.isna().to_numpy() for name, column in frame.items() if column.dtype.kind not in "iub" or not isinstance(column.dtype, np.dtype)}
+    return {name: mask for name, mask in masks.items() if mask.any()}
+
+
+def standardised(column: pd.Series) -> pd.Series:
+    """A complete column as float64, as int64, or as a categorical with no unused level."""
+    if column.dtype == object:
+        column = column.infer_objects()
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return column.cat.remove_unused_categories()
+    if column.dtype.kind in "bi" or (column.dtype.kind == "u" and column.max() < 2**63):
+        return column.astype(np.int64)
+    if column.dtype.kind in "fu" or pd.api.types.infer_dtype(column) in ("decimal", "mixed-integer-float"):
+        return column.astype(np.float64)
+    return column if column.dtype.kind in "mM" else column.astype("category")
+
+
+def require_no_stray_text(column: pd.Series) -> None:
+    """Refuse a column of text that is mostly numbers, which would otherwise become a dummy for each number."""
+    if column.dtype.kind != "O" or isinstance(column.dtype, pd.CategoricalDtype):
+        return
+    codes, values = pd.factorize(column)
+    text = pd.Series(values).astype(str)
+    looks_numeric = pd.to_numeric(text.str.replace(",", "."), errors="coerce").notna().to_numpy()
+    if standardised(column.iloc[:1000]).dtype.kind in "if" and standardised(column).dtype.kind in "if":
+        return
+    if looks_numeric.mean() >= 0.5:
+        stray = pd.to_numeric(text, errors="coerce").isna().to_numpy()[codes]
+        row = int(np.argmax(stray))
+        raise DataError(
+            f"Column {column.name!r} holds numbers as text: row {quoted(column.index[row])} is {quoted(column.iloc[row])}. "
+            f"Convert it to numbers, or write C({column.name}) to treat each value as a category."
+        )
+
+
+def numbers(values: Any, index: pd.Index, name: str, role: str) -> np.ndarray:
+    """Finite float64 values, or an error that names the first row without one."""
+    column = values if isinstance(values, pd.Series) else pd.Series(values, index=index, copy=False)
+    if column.dtype.kind not in "biuf":
+        column = standardised(column)
+    if column.dtype.kind not in "biuf":
+        row = int(np.argmax(pd.to_numeric(column.astype(str), errors="coerce").isna().to_numpy()))
+        raise DataError(
+            f"The {role} {name!r} must be numeric, but row {quoted(index[row])} is {quoted(column.iloc[row])}. "
+            "Convert it, coding a yes-or-no variable as 1 and 0."
+        )
+    array = column.to_numpy(np.float64)
+    if column.dtype.kind == "f" and not (finite := np.isfinite(array)).all():
+        row, others = int(np.argmin(finite)), int((~finite).sum()) - 1
+        raise DataError(
+            f"The {role} {name!r} is {array[row]} in row {quoted(index[row])}"
+            + (f", and is not finite in {others:,} more" if others else "")
+            + ". Remove those rows, or change the term."
+        )
+    return array

@@ -1,0 +1,36 @@
+"""Refuse covariates whose coefficients the data cannot determine."""
+
+import numpy as np
+
+from ..errors import IdentificationError
+from ..wording import counted, listed
+from .sample import Sample
+from .shards import Design
+
+_ROUNDING = 1e-27  # of a sum of squares: variation within strata below this share is in a column's last few bits
+_COLLINEAR = 1e-11  # the share of a covariate's variation that the others must leave unexplained
+
+
+def require_identified(sample: Sample, design: Design) -> None:
+    names = np.array(list(sample.covariates), object)
+    within, between = sum(part.within for part in design.parts), sum(part.squares for part in design.parts)
+    variation = np.diag(within)
+    if (huge := ~np.isfinite(variation + between)).any():
+        raise IdentificationError(f"The values of {listed(names[huge])} are too large to square. Rescale them.")
+    where = f"{counted(design.strata, 'stratum', 'strata')} of {sample.strata.name!r}"
+    where += "" if design.strata == len(sample.strata.labels) else " that carry information"
+    if (absorbed := variation <= _ROUNDING * between).any():
+        raise IdentificationError(
+            f"Cannot estimate {listed(names[absorbed])}: constant within each of the {where}, so absorbed by the "
+            "stratum effects. Drop it from the formula, or interact it with a covariate that varies within strata."
+        )
+    correlation = within / np.outer(np.sqrt(variation), np.sqrt(variation))
+    remainder = correlation.copy()
+    for j in range(len(names)):
+        if remainder[j, j] < _COLLINEAR:
+            loadings = np.abs(np.linalg.solve(correlation[:j, :j], correlation[:j, j]))
+            raise IdentificationError(
+                f"Cannot estimate {names[j]!r}: within the {where} it is a linear combination of "
+                f"{listed(names[:j][loadings > 1e-5 * loadings.max()])}. Drop one of them from the formula."
+            )
+        remainder[j + 1 :, j + 1 :] -= np.outer(remainder[j + 1 :, j], remainder[j, j + 1 :]) / remainder[j, j]

@@ -1,0 +1,1 @@
+"""Passes over the shards, the solver, and the estimators made from them."""

@@ -1,0 +1,170 @@
+"""Newton's method with a line search, for likelihoods and estimating equations alike.
+
+Every test is free of units. A small score alone is never taken for convergence, since the score also vanishes on the
+way to an infinite estimate; the variances must have settled too.
+"""
+
+from dataclasses import dataclass, replace
+from typing import NoReturn
+
+import numpy as np
+
+from ..errors import ConvergenceError, InfiniteEstimateError
+from ..wording import listed
+from .passes import DRAFT, FULL, Evaluation, Objective
+
+MOST_ITERATIONS = 150
+
+_TOLERANCE = 1e-10  # on the Newton decrement for each stratum: a last step of 1e-5 of one stratum's standard error
+_STEADY = 1e-5  # the relative change in a variance that the last step may bring
+_DRAFT_ABOVE = 1e-4  # the decrement for each stratum down to which draft quadrature serves
+_SINGULAR = 1e-12  # an eigenvalue of the information, scaled to a unit diagonal
+_LONGEST_STEP = 2.0  # in a log or logit parameter, until the steps have kept one direction
+_EDGE = 120.0  # a log or logit parameter beyond this has reached the end of its range
+
+
+class Runaway(InfiniteEstimateError):
+    """Some parameters head for infinity. ``start`` is the last point with those drawn back."""
+
+    start: np.ndarray
+    which: np.ndarray
+
+
+@dataclass(frozen=True)
+class Step:
+    direction: np.ndarray
+    decrement: float  # twice the gain that the step promises
+    variances: np.ndarray
+    smallest: float  # eigenvalue
+
+
+def solve(
+    objective: Objective,
+    start: np.ndarray,
+    near: Evaluation | None = None,
+    free: np.ndarray | None = None,
+    *,
+    draft: bool = False,
+) -> Evaluation:
+    """Find the root of the score that is a maximum, moving only the ``free`` parameters.
+
+    With ``draft``, the start is taken to be far enough away that the first steps need no accurate quadrature.
+    """
+    parameters, scale = objective.problem.parameters, objective.problem.design.strata
+    free = np.ones(start.size, bool) if free is None else free
+    accuracy = DRAFT if draft else FULL
+    if not (current := objective(start, near, accuracy)).is_valid:
+        current, accuracy = objective.checked(start, near), FULL
+    previous, taken, growing = None, np.zeros(start.size), np.zeros(start.size, int)
+    for _ in range(MOST_ITERATIONS):
+        step = _newton_step(current, free, parameters.coefficients)
+        growth = step.variances / (previous or step).variances
+        if accuracy is FULL and _has_converged(step, previous, growth, scale):
+            gain = step.decrement / 2
+            return replace(current, psi=current.psi + step.direction, loglik=current.loglik + gain)
+        growing = np.where(growth > 1.2, growing + 1, 0)
+        if (which := _running_away(current.psi, step, growing, objective)).any():
+            _raise_runaway(objective, current.psi, start, taken, which)
+        # Newton's method roughly squares the decrement, so the next point is near if this one is fairly near.
+        switches = accuracy is DRAFT and (step.decrement / scale) ** 2 < _DRAFT_ABOVE
+        accuracy = FULL if switches else accuracy
+        direction = _lengthened(step, previous, taken, parameters.bounded, scale)
+        trial = _line_search(objective, current, direction, accuracy, trust=switches)
+        if trial is None and accuracy is FULL:
+            if (growing >= 3).any():
+                _raise_runaway(objective, current.psi, start, taken, growing >= 3)
+            break
+        if trial is None:
+            trial, accuracy = objective.checked(current.psi, current), FULL
+        current, previous, taken = trial, step, trial.psi - current.psi
+    moving = np.abs(step.direction) / np.sqrt(step.variances)
+    names = np.array(parameters.names, object)[free & (moving >= 0.3 * moving.max())]
+    raise ConvergenceError(
+        f"The {objective.problem.model.name} fit did not converge: {listed(names)} kept moving. The data may be too "
+        "few to determine every parameter, or the model may not suit them."
+    )
+
+
+def _newton_step(at: Evaluation, free: np.ndarray, coefficients: int) -> Step:
+    direction, variances = np.zeros(free.size), np.ones(free.size)
+    if not free.any():
+        return Step(direction, 0.0, variances, 1.0)
+    size = np.sqrt(np.maximum(np.abs(np.diag(at.information)[free]), 1e-250))
+    matrix, score = at.information[np.ix_(free, free)] / np.outer(size, size), at.score[free] / size
+    values, vectors = np.linalg.eigh((matrix + matrix.T) / 2)
+    smallest = float(values[0])
+    if smallest > _SINGULAR:
+        inverse = np.linalg.inv(matrix)
+    else:  # not concave here: climb in the coefficients and in the other parameters as if they were unrelated
+        kind = (np.arange(free.size) < coefficients)[free]
+        values, vectors = np.linalg.eigh(np.where(kind[:, None] == kind, matrix + matrix.T, 0.0) / 2)
+        inverse = vectors / np.maximum(np.abs(values), _SINGULAR) @ vectors.T
+    with np.errstate(over="ignore"):
+        direction[free], variances[free] = inverse @ score / size, np.diag(inverse) / size**2
+        return Step(direction, float(score @ inverse @ score), variances, smallest)
+
+
+def _has_converged(step: Step, previous: Step | None, growth: np.ndarray, scale: int) -> bool:
+    if step.smallest <= _SINGULAR or step.decrement > _TOLERANCE * scale:
+        return False
+    if previous is None:
+        return step.decrement < _TOLERANCE**2 * scale
+    change = float(np.max(np.maximum(growth, 1 / growth), initial=1.0)) - 1.0
+    return change < _STEADY or change**2 * step.decrement <= _STEADY**2 * previous.decrement
+
+
+def _running_away(psi: np.ndarray, step: Step, growing: np.ndarray, objective: Objective) -> np.ndarray:
+    """The parameters whose variances keep growing while there is nothing left to gain."""
+    parameters = objective.problem.parameters
+    # An outlying covariate mimics separation until the gain is about the inverse of its size, so wait longer there.
+    negligible = np.where(np.arange(psi.size) < parameters.coefficients, 1e-12, 1e-7)
+    flat = (step.decrement < negligible) | (abs(step.smallest) <= 100 * _SINGULAR)
+    return ((growing >= 5) & flat) | (parameters.bounded & (np.abs(psi) > _EDGE))
+
+
+def _lengthened(step: Step, previous: Step | None, taken: np.ndarray, bounded: np.ndarray, scale: int) -> np.ndarray:
+    """The Newton step, with log parameters limited where it is wild and hurried along an exponential slope."""
+    direction = step.direction.copy()
+    onward = bounded & (np.sign(direction) == np.sign(taken)) & (step.decrement > scale)
+    if previous is not None:
+        slow = onward & (np.abs(direction) > 0.8 * np.abs(previous.direction)) & (np.abs(direction) > 0.25)
+        direction[slow] = np.sign(taken[slow]) * np.maximum(np.abs(direction), 2 * np.abs(taken))[slow]
+    limit = np.where(onward, np.maximum(2 * np.abs(taken), _LONGEST_STEP), _LONGEST_STEP)
+    limited = np.where(bounded, np.clip(direction, -limit, limit), direction)
+    return limited
+
+
+def _line_search(
+    objective: Objective, at: Evaluation, direction: np.ndarray, accuracy: tuple, trust: bool
+) -> Evaluation | None:
+    slope, length = float(at.score @ direction), 1.0
+    for _ in range(40):
+        trial = objective(at.psi + length * direction, at, accuracy)
+        if trial.is_valid:
+            # Close to the top a difference of log-likelihoods is mostly rounding, so the gain comes from the slopes.
+            by_value = objective.is_likelihood and length * slope > 0.01 and not trust
+            if trial.loglik > at.loglik if by_value else trial.score @ direction > -0.9 * slope or slope < 1e-12:
+                return trial
+        length *= 0.5 if trial.is_valid and length > 0.1 else 0.2
+    return None
+
+
+def _raise_runaway(objective: Objective, psi: np.ndarray, start: np.ndarray, taken: np.ndarray, which: np.ndarray) -> NoReturn:
+    problem = objective.problem
+    parameters = problem.parameters
+    heading = np.where(taken != 0, np.sign(taken), np.sign(psi))
+    limits = [
+        f"{name!r} towards {support.declared(sign * np.inf):g}".replace("inf", "infinity")
+        for name, support, sign, runs in zip(parameters.names, parameters.supports, heading, which, strict=True)
+        if runs
+    ]
+    if which[: parameters.coefficients].any():
+        advice = (
+            f"Within strata, {'it predicts' if len(limits) == 1 else 'together they predict'} "
+            f"{problem.sample.response!r} perfectly in some rows (separation). Drop or coarsen the covariate."
+        )
+    else:
+        advice = "The data favour the model's limit there, so fit that simpler model."
+    error = Runaway(f"No estimate exists: the likelihood keeps rising with {', '.join(limits)}. {advice}")
+    error.start, error.which = np.where(which, np.clip(psi, start - 2.0, start + 2.0), psi), which
+    raise error

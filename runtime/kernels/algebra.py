@@ -1,0 +1,67 @@
+"""The chain rule from channels to covariates, which is the same for every model."""
+
+from ..simd.jit import subroutine
+from ..simd.lanes import Lanes, splat
+from ..simd.tables import Table, table
+from .layout import LOGLIK, MODE, SCORE, STATUS, Point, Shard, Space
+
+
+@subroutine
+def fill_predictors(rows: Table, m: int, point: Point, at_plug_in: bool, count: int, work: Table, slot: int) -> None:
+    """Write offset + x'beta for each of ``count`` predictors into ``work``, from ``slot`` on."""
+    psi = point.plug_in if at_plug_in else point.psi
+    for a in range(count):
+        for t in range(m):
+            value = rows[t, point.first_covariate - count + a]
+            for j in range(point.spans[a], point.spans[a + 1]):
+                value += psi[j] * rows[t, point.first_covariate + j]
+            work[t, slot + a] = value
+
+
+@subroutine
+def clear_moments(k: int, vectors: Table, moments: Table) -> None:
+    for j in range(k):
+        vectors[0, j] = vectors[1, j] = 0.0
+        for i in range(k):
+            moments[j, i] = 0.0
+
+
+@subroutine
+def add_cross_product(rows: Table, m: int, point: Point, a: int, b: int, work: Table, slot: int, into: Table) -> None:
+    """Add the sum over rows of work[t, slot] z_a z_b', where z is a predictor's covariates or a parameter's 1."""
+    for j in range(point.spans[a], point.spans[a + 1]):
+        for i in range(j if a == b else point.spans[b], point.spans[b + 1]):
+            left, right, total = point.first_covariate + j, point.first_covariate + i, splat(0.0)
+            if max(i, j) < point.covariates:
+                for t in range(m):
+                    total += work[t, slot] * rows[t, left] * rows[t, right]
+            elif min(i, j) < point.covariates:
+                for t in range(m):
+                    total += work[t, slot] * rows[t, min(left, right)]
+            else:
+                for t in range(m):
+                    total += work[t, slot]
+            into[j, i] += total
+            if a == b and i != j:
+                into[i, j] += total
+
+
+@subroutine
+def close_block(shard: Shard, space: Space, block: int, mode: Lanes, status: Lanes, loglik: Lanes, mass: Lanes) -> None:
+    """Normalise a block's sums over nodes, record its strata's results and add them to the shard's totals.
+
+    The derivative of a posterior mean E(u) is E(du) + E(u tilt') - E(u) E(tilt)', where tilt is the gradient of the
+    log-integrand. The first two terms are in ``moments``, and the two means are the first two ``vectors``.
+    """
+    vectors, moments, totals = table(space.vectors, 0), table(space.moments, 0), table(space.totals, 0)
+    results, weight = table(space.results, block), table(shard.weights, block)[0, 0]
+    k, inverse = space.moments.shape[0], 1.0 / mass
+    results[0, MODE], results[0, STATUS], results[0, LOGLIK] = mode, status, loglik
+    totals[k, k] += weight * loglik
+    share = weight * inverse
+    for j in range(k):
+        score = vectors[0, j] * inverse
+        results[0, SCORE + j] = weight * score
+        totals[k, j] += weight * score
+        for i in range(k):
+            totals[j, i] += share * (score * vectors[1, i] - moments[j, i])

@@ -1,0 +1,117 @@
+"""Quadrature nodes for a one-dimensional integral with a known mode, and summation nodes for a count.
+
+The rule is the trapezoid rule in u, with x = mode + scale sinh(u). It converges geometrically whether the tails are
+Gaussian, exponential or algebraic, where Gauss-Hermite rules fail on the exponential tails of short strata.
+"""
+
+from typing import NamedTuple
+
+from ..simd.elementary import INF, exp, log
+from ..simd.jit import inline, subroutine
+from ..simd.lanes import Lanes, any_lane, floor, largest, maximum, minimum, splat, sqrt, where
+from ..simd.normal import ndtr
+from .layout import DIVERGENT, FINE, NO_MODE, UNRESOLVED
+
+_LINEAR_RANGE = 3.0  # nodes are about evenly spaced within this many standard deviations
+_FEWEST_NODES = 12
+_MOST_NODES = 2048  # added by the last refinement
+
+
+class Grid(NamedTuple):
+    mode: Lanes
+    scale: Lanes
+    first: Lanes  # u at the first node of this round
+    stride: Lanes  # in u, between the nodes of this round
+    node: int
+    count: int  # nodes in this round; each round after the first visits the midpoints of all before it
+    refined: bool
+    mass: Lanes  # the sum so far, and the sum of u times it
+    moment: Lanes
+    mass_gap: Lanes  # the same two with alternating signs: the gap between two rules of twice the spacing
+    moment_gap: Lanes
+
+
+@inline
+def _asinh(x: Lanes) -> Lanes:
+    return log(x + sqrt(1.0 + x * x))
+
+
+@subroutine
+def place_grid(mode: Lanes, sd: Lanes, left: Lanes, right: Lanes, spacing: float) -> Grid:
+    """Nodes from mode - left to mode + right, at most ``spacing`` standard deviations apart near the mode."""
+    sd = where(sd < 0.15 * (left + right), sd, 0.15 * (left + right))  # a flat top says nothing of the width
+    scale = _LINEAR_RANGE * sd
+    first = -_asinh(left / scale)
+    span = _asinh(right / scale) - first
+    count = 1 + int(largest(where(span < INF, span, 0.0)) * _LINEAR_RANGE / spacing + 1.0)
+    count = max(count, _FEWEST_NODES)
+    zero = splat(0.0)
+    return Grid(mode, scale, first, span / (count - 1), 0, count, False, zero, zero, zero, zero)
+
+
+@inline
+def grid_node(grid: Grid) -> tuple[Lanes, Lanes]:
+    """The current node, and dx/du there."""
+    up = exp(grid.first + grid.node * grid.stride)
+    down = 1.0 / up
+    return grid.mode + 0.5 * grid.scale * (up - down), 0.5 * grid.scale * (up + down)
+
+
+@inline
+def _gap(mass: Lanes, mass_gap: Lanes, moment_gap: Lanes) -> Lanes:
+    """The relative error of a rule with twice the spacing. The rule in use has about the square of it.
+
+    One gap alone passes through zero as the nodes slide along, so two out of phase are taken.
+    """
+    return maximum(abs(mass_gap), abs(moment_gap)) / mass
+
+
+@inline
+def next_node(grid: Grid, term: Lanes, tolerance: float) -> Grid:
+    """Add the integrand times dx/du at the current node. The loop is over when ``node`` reaches ``count``."""
+    first, stride, node, count, refined = grid.first, grid.stride, grid.node + 1, grid.count, grid.refined
+    weighted = term * (first + grid.node * stride)
+    sign = -1.0 if refined or grid.node % 2 else 1.0
+    mass, moment = grid.mass + term, grid.moment + weighted
+    mass_gap, moment_gap = grid.mass_gap + sign * term, grid.moment_gap + sign * weighted
+    if node == count and count < _MOST_NODES and any_lane(_gap(mass, mass_gap, moment_gap) > tolerance):
+        if refined:
+            first, stride, count = first - 0.25 * stride, 0.5 * stride, 2 * count
+        else:
+            first, count = first + 0.5 * stride, count - 1
+        node, refined, mass_gap, moment_gap = 0, True, mass, moment
+    return Grid(grid.mode, grid.scale, first, stride, node, count, refined, mass, moment, mass_gap, moment_gap)
+
+
+@inline
+def integral(grid: Grid) -> Lanes:
+    return grid.mass * grid.stride * (0.5 if grid.refined else 1.0)
+
+
+@inline
+def mode_status(mode: Lanes) -> Lanes:
+    return where(abs(mode) < INF, FINE, NO_MODE)
+
+
+@inline
+def grid_status(grid: Grid) -> Lanes:
+    # Only a wide plateau with sharp edges exhausts the nodes, and its score is near zero on all but the edges.
+    resolved = where(_gap(grid.mass, grid.mass_gap, grid.moment_gap) > 0.05, UNRESOLVED, FINE)
+    return where(abs(grid.mode) < INF, where(grid.stride < INF, resolved, DIVERGENT), NO_MODE)
+
+
+@subroutine
+def count_node(node: int, low: Lanes, high: Lanes) -> tuple[Lanes, Lanes]:
+    """Term ``node`` of a sum over the counts from ``low`` to ``high`` and zero: the count and its weight.
+
+    A short range is summed term by term. Over a long one the summand is smooth, so the sum equals an integral, and
+    the steps grow smoothly from 1 to a twelfth of the distance covered. The weight is zero past the end.
+    """
+    if node == 0:
+        return splat(0.0), splat(1.0)
+    start, j = maximum(floor(low), 1.0), splat(node - 33.0)
+    growth = where((high - start > 64.0) & (j > -28.0), exp(j / 12.0), 0.0)
+    onset = ndtr(j / 4.0)
+    count = start + (node - 1) + onset * growth
+    weight = 1.0 + growth * (onset / 12.0 + exp(-j * j / 32.0) * 0.09973557010035817)  # the last is 1 / sqrt(32 pi)
+    return minimum(count, floor(high) + 1.0), where(count <= high, weight, 0.0)

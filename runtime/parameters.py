@@ -1,0 +1,60 @@
+"""The common parameters of a fit, and the two scales they live on."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .errors import OptionError
+from .support import REAL, Support
+from .wording import listed, suggestion
+
+
+@dataclass(frozen=True)
+class Parameters:
+    """Coefficients, then declared parameters. Users see the declared scale; kernels use one without bounds."""
+
+    names: tuple[str, ...]
+    supports: tuple[Support, ...]
+    coefficients: int
+
+    @classmethod
+    def of(cls, covariates: list[str], declared: Mapping[str, Support]) -> "Parameters":
+        return cls((*covariates, *declared), (REAL,) * len(covariates) + tuple(declared.values()), len(covariates))
+
+    @property
+    def bounded(self) -> np.ndarray:
+        return np.array([support != REAL for support in self.supports], bool)
+
+    def position(self, name: str) -> int:
+        if name not in self.names:
+            raise OptionError(f"The fit has no parameter {name!r}. {suggestion(name, self.names, 'parameters')}")
+        return self.names.index(name)
+
+    def declared(self, psi: np.ndarray) -> np.ndarray:
+        return np.array([support.declared(value) for support, value in zip(self.supports, psi, strict=True)])
+
+    def slopes(self, psi: np.ndarray) -> np.ndarray:
+        return np.array([s.slope(s.declared(value)) for s, value in zip(self.supports, psi, strict=True)])
+
+    def working_value(self, j: int, value: Any) -> float:
+        support = self.supports[j]
+        if not (isinstance(value, int | float | np.number) and support.contains(np.float64(value), {})):
+            raise OptionError(f"{self.names[j]!r} must be {support.describe()}, not {value!r}.")
+        return support.working(float(value))
+
+    def working(self, values: Any, argument: str) -> np.ndarray:
+        """A point given by name, or in order, on the declared scale."""
+        if isinstance(values, Mapping | pd.Series):
+            given = dict(values)
+            for name in given:
+                self.position(name)
+            if lacking := [name for name in self.names if name not in given]:
+                raise OptionError(f"{argument} has no value for {listed(lacking)}.")
+            values = [given[name] for name in self.names]
+        values = np.atleast_1d(np.asarray(values, object))
+        if values.shape != (len(self.names),):
+            raise OptionError(f"{argument} needs one value for each of {listed(self.names)}.")
+        return np.array([self.working_value(j, value) for j, value in enumerate(values)])

@@ -1,0 +1,28 @@
+"""The compiler settings, stated once so that no function inherits them from a caller."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from numba import njit
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_SETTINGS = {"error_model": "numpy", "fastmath": False, "nogil": True, "no_cfunc_wrapper": True}
+
+
+def inline(function: Function) -> Function:
+    """Compile a small function into its callers, where LLVM merges the work that calls share."""
+    return njit(forceinline=True, no_cpython_wrapper=True, **_SETTINGS)(function)
+
+
+def subroutine(function: Function) -> Function:
+    """Compile a function that only compiled code calls."""
+    return njit(forceinline=False, no_cpython_wrapper=True, **_SETTINGS)(function)
+
+
+def kernel(function: Function) -> Function:
+    """Compile, on first use, a function that Python calls, and keep it on disk if any cache folder is writable."""
+    try:
+        return njit(cache=True, **_SETTINGS)(function)
+    except RuntimeError:
+        return njit(**_SETTINGS)(function)
