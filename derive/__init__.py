@@ -2,5 +2,6 @@
 
 from .declaration import Column, Model, Parameter, Predictor, Response
 from .driver import generate, load_model, module_source
+from .report import show
 
-__all__ = ["Column", "Model", "Parameter", "Predictor", "Response", "generate", "load_model", "module_source"]
+__all__ = ["Column", "Model", "Parameter", "Predictor", "Response", "generate", "load_model", "module_source", "show"]

@@ -130,7 +130,9 @@ def assumptions(support: Support) -> dict[str, bool]:
 
 def _require_name(name: str, kind: str) -> None:
     if not (isinstance(name, str) and name.isidentifier()):
-        raise DeclarationError(f"{kind}({name!r}): a name is letters, digits and underscores, and starts with no digit.")
+        raise DeclarationError(
+            f"{kind}({name!r}): a name is letters, digits and underscores, and starts with no digit."
+        )
 
 
 def _require_roles(model: str, symbols: list[sp.Symbol]) -> None:

@@ -12,6 +12,7 @@ class Kernel:
     run: Callable[[Shard, Point, Space], None]
     slots: int  # columns of ``Space.work`` that it uses
     vectors: int  # rows of ``Space.vectors``
+    integrates: bool  # whether it runs a quadrature over the effect
 
 
 @dataclass(frozen=True)

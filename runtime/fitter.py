@@ -99,7 +99,9 @@ class Fitter:
         sample = choose(self.model, formula, data, roles)
         parameters = Parameters.of(list(sample.covariates), self.model.parameters)
         if not parameters.names:
-            raise DataError(f"There is nothing to estimate: {self.model.name} has no parameter, and there is no covariate.")
+            raise DataError(
+                f"There is nothing to estimate: {self.model.name} has no parameter, and there is no covariate."
+            )
         design = pack(sample, sample.informative, options.thread_count)
         require_identified(sample, design)
         problem = Problem(self.model, sample, design, parameters)

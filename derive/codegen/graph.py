@@ -84,7 +84,9 @@ class Graph:
             return self.on_expectation(self, e)
         if e.is_Add:
             constant, terms = e.as_independent(*e.free_symbols, as_Add=True)
-            return self._fold([self.lower(term) for term in (*sp.Add.make_args(terms), constant) if term != 0], self._plus)
+            return self._fold(
+                [self.lower(term) for term in (*sp.Add.make_args(terms), constant) if term != 0], self._plus
+            )
         if e.is_Mul:
             constant, factors = e.as_independent(*e.free_symbols, as_Add=False)
             refs = [self.lower(factor) for factor in sp.Mul.make_args(factors)]

@@ -92,12 +92,16 @@ class Lowering:
         cells = {(a, b): e for a, line in enumerate(program.jacobian.diagonal) for b, e in enumerate(line) if e != 0}
         accumulated = {f"diagonal {a},{b}": mass * WEIGHT * e for (a, b), e in cells.items()}
 
-        routine = self._routine(program.name, stratum.names, inputs, definitions, results, stored, accumulated, constants)
+        routine = self._routine(
+            program.name, stratum.names, inputs, definitions, results, stored, accumulated, constants
+        )
         return Kernel(
             program,
             routine,
             vectors=_FIRST_VECTOR + len(row),
-            projections={a: [(n, routine.slots[f"{n},{a}"]) for n in row.values()] for a in range(len(self.predictors))},
+            projections={
+                a: [(n, routine.slots[f"{n},{a}"]) for n in row.values()] for a in range(len(self.predictors))
+            },
             entries=[(n, f"k - {common.stop - a}", routine.results[f"{n},{a}"]) for n in row.values() for a in common],
             score=row[program.score],
             tilt=None if program.tilt is None else row[program.tilt],

@@ -69,7 +69,9 @@ class Schedule:
         )
 
     def _sweep(self, stage: int) -> Sweep:
-        return Sweep(tuple(self.totals[stage]), tuple(self.statements[stage, True]), tuple(self.statements[stage, False]))
+        return Sweep(
+            tuple(self.totals[stage]), tuple(self.statements[stage, True]), tuple(self.statements[stage, False])
+        )
 
     def _sweep_for(self, ref: Ref) -> Place:
         return self.graph.nodes[ref.node].phase + 1, True
@@ -140,7 +142,9 @@ class Schedule:
                 self.statements[place].append(Statement(code, f"work[t, {self.slot[ref.node]}]"))
             self.loaded.add((ref.node, place))
         if ref.negated:
-            code, binding = (f"-{code}", min(binding, _NEGATION)) if binding >= _BINDING["*"] else (f"-({code})", _NEGATION)
+            code, binding = (
+                (f"-{code}", min(binding, _NEGATION)) if binding >= _BINDING["*"] else (f"-({code})", _NEGATION)
+            )
         return code if binding >= needed else f"({code})"
 
     def _new_slot(self) -> int:

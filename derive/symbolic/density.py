@@ -139,7 +139,9 @@ def _exact(number: float) -> sp.Expr:
 
 
 def _require_known_functions(density: Density, calls: set[sp.Expr]) -> None:
-    if unknown := sorted({call.func.__name__ for call in calls if not (isinstance(call, _SUPPORTED) or call.is_number)}):
+    if unknown := sorted(
+        {call.func.__name__ for call in calls if not (isinstance(call, _SUPPORTED) or call.is_number)}
+    ):
         raise DeclarationError(
             f"The density of {density.model.name!r} uses {', '.join(unknown)}, which stratalik cannot compile. "
             "It supports powers, exp, log, hyperbolic functions, erf, erfc, gamma, loggamma, polygamma, beta, "

@@ -20,6 +20,10 @@ class Primitive(sp.Function):
     def fdiff(self, argindex: int = 1) -> sp.Expr:
         return type(self).slopes(*self.args)[argindex - 1]
 
+    def _latex(self, printer: Any, exp: str | None = None) -> str:
+        name, power = type(self).__name__.replace("_", r"\_"), f"^{{{exp}}}" if exp else ""
+        return rf"\operatorname{{{name}}}{power}\left({', '.join(map(printer._print, self.args))}\right)"
+
 
 def _primitive(name: str, definition: Callable[..., Any], slopes: Callable[..., Any], **facts: bool) -> Any:
     members = {"definition": staticmethod(definition), "slopes": staticmethod(slopes), "__module__": __name__}

@@ -69,7 +69,9 @@ class Likelihoods:
 
     def _modified(self) -> list[Program]:
         stratum = Stratum(self.density)
-        value = stratum.total(self._loglik(stratum)) + sp.log(self._at_mode(stratum)) / 2 - sp.log(self._zse(stratum)[2])
+        value = (
+            stratum.total(self._loglik(stratum)) + sp.log(self._at_mode(stratum)) / 2 - sp.log(self._zse(stratum)[2])
+        )
         return self._pair("modified", "Severini's modified profile log-likelihood", stratum, value, "mode")
 
     def _integrated(self) -> list[Program]:

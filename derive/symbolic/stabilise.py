@@ -53,7 +53,7 @@ class Stabiliser:
         if isinstance(e, sp.Piecewise):
             return sp.Piecewise(*((self.log(branch), condition) for branch, condition in e.args))
         if e.is_number:
-            return sp.log(e)
+            return sp.expand_log(sp.log(e))
         if e.is_Pow and (sign := self.sign(e.base)):
             return self.value(e.exp) * self.log(sign * e.base)
         if e.is_Mul:
@@ -133,7 +133,9 @@ def _is_exponential(e: sp.Expr) -> bool:
 
 
 def _is_exponential_divisor(e: sp.Expr) -> bool:
-    return bool(e.is_Pow and e.exp.is_Integer and e.exp < 0 and e.base.is_Add and any(map(_is_exponential, e.base.args)))
+    return bool(
+        e.is_Pow and e.exp.is_Integer and e.exp < 0 and e.base.is_Add and any(map(_is_exponential, e.base.args))
+    )
 
 
 def _complement(e: sp.Expr) -> sp.Expr:
@@ -174,7 +176,10 @@ def _reflect(e: sp.Expr, call: sp.Expr) -> sp.Expr:
     if rest.has(sp.nan, sp.zoo):
         return e
     parts = [*sp.Add.make_args(coefficient), *(-sp.expand_mul(term / u) for term in sp.Add.make_args(rest))]
-    parts = [coefficient, *(part for part in parts if not part.free_symbols & u.free_symbols or part in coefficient.args)]
+    parts = [
+        coefficient,
+        *(part for part in parts if not part.free_symbols & u.free_symbols or part in coefficient.args),
+    ]
     cost = lambda part: len(_terms(rest + part * u))  # noqa: E731
     best = min(parts, key=cost)
     if cost(best) >= len(_terms(rest)):

@@ -104,5 +104,7 @@ def _strata(text: str) -> tuple[str, ...]:
     names, joints = tokens[::2], tokens[1::2]
     is_well_formed = len(tokens) % 2 and all(token.kind.value == "name" for token in names)
     if not (is_well_formed and all(token.token in ("^", ":") for token in joints)):
-        raise DataError(f"After '|' give the column that identifies the strata, or several as a^b, not {text.strip()!r}.")
+        raise DataError(
+            f"After '|' give the column that identifies the strata, or several as a^b, not {text.strip()!r}."
+        )
     return tuple(token.token for token in names)

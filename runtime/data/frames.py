@@ -44,7 +44,11 @@ def _from_narwhals(column: Any) -> Any:
 
 def incomplete(frame: pd.DataFrame) -> dict[str, np.ndarray]:
     """For each column with missing values, which rows lack it."""
-    masks = {name: column.isna().to_numpy() for name, column in frame.items() if column.dtype.kind not in "iub" or not isinstance(column.dtype, np.dtype)}
+    masks = {
+        name: column.isna().to_numpy()
+        for name, column in frame.items()
+        if column.dtype.kind not in "iub" or not isinstance(column.dtype, np.dtype)
+    }
     return {name: mask for name, mask in masks.items() if mask.any()}
 
 

@@ -57,11 +57,16 @@ class Sample:
     end_labels: dict[str, str]
 
     @property
+    def repeated(self) -> int:
+        """How many informative strata have more than one row."""
+        return int((self.strata.sizes[self.informative] > 1).sum())
+
+    @property
     def omissions(self) -> tuple[Omission, ...]:
         set_aside = (
             Omission(
                 f"in which {self.response} is always {self.end_labels[end]}",
-                self.index[self.strata.spread(flags)],
+                self.index[flags[self.strata.codes]],
                 self.strata.labels[flags],
             )
             for end, flags in self.constant.items()
@@ -84,15 +89,19 @@ def choose(model: CompiledModel, formula: Formula, data: Any, roles: Roles) -> S
     offset = np.sum([terms.single(term, frame, "offset") for term in offsets], axis=0) if offsets else None
     covariates = terms.covariates(formula.terms, frame)
     if clash := covariates.keys() & model.parameters.keys():
-        raise DataError(f"The term {listed(sorted(clash))} has the name of a parameter of {model.name}. Rename the column.")
+        raise DataError(
+            f"The term {listed(sorted(clash))} has the name of a parameter of {model.name}. Rename the column."
+        )
 
     strata = group(frame[list(formula.strata)])
     ends = {end: value for end, value in model.response.ends(columns).items() if end in model.certain_ends}
     constant, is_informative = {}, np.ones(len(strata.labels), bool)
     for end, value in ends.items():
-        constant[end] = is_informative & (strata.count(y != value) == 0)
+        constant[end] = is_informative & ~strata.any(y != value)
         is_informative &= ~constant[end]
-    end_labels = {end: bound[str(model.response.upper)] if np.ndim(value) else f"{value:g}" for end, value in ends.items()}
+    end_labels = {
+        end: bound[str(model.response.upper)] if np.ndim(value) else f"{value:g}" for end, value in ends.items()
+    }
     _require_information(strata, is_informative, response)
     clusters = None if roles.cluster is None else _clusters(frame, roles.cluster, strata)
     return Sample(
@@ -165,6 +174,6 @@ def _require_information(strata: Strata, is_informative: np.ndarray, response: s
 def _clusters(frame: pd.DataFrame, name: str, strata: Strata) -> np.ndarray:
     codes, _ = identify(frame[[name]])
     clusters = strata.first(codes)
-    if (split := np.flatnonzero(strata.count(codes != strata.spread(clusters)))).size:
+    if (split := np.flatnonzero(strata.any(codes != clusters[strata.codes]))).size:
         raise DataError(f"Each stratum must lie in one cluster, but {name!r} varies within {strata.describe(split)}.")
     return clusters

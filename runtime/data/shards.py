@@ -6,12 +6,13 @@ which changes no likelihood and makes the effect nearly orthogonal to the coeffi
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
 
 from ..kernels.layout import RESPONSE, ROW_WEIGHT, Shard
-from ..simd.jit import kernel
+from ..simd.jit import kernel, read_only
 from ..simd.lanes import LANES, splat
 from ..simd.tables import allocate, table
 from ..threads import run_all
@@ -38,8 +39,11 @@ class Design:
     parts: tuple[Part, ...]
     covariates: int
     first_covariate: int
-    strata: int
     threads: int
+
+    @cached_property
+    def strata(self) -> int:
+        return sum(int((part.strata >= 0).sum()) for part in self.parts)
 
     def by_stratum(self, tables: list[np.ndarray]) -> np.ndarray:
         """One row for each stratum, in the order of ``numbers``, from a (blocks, columns, LANES) table a part."""
@@ -68,26 +72,21 @@ def pack(sample: Sample, strata: np.ndarray, threads: int) -> Design:
 
     def fill(blocks: tuple[int, int]) -> Part:
         first, last = blocks
-        shard = Shard(starts[first : last + 1] - starts[first], rows[starts[first] : starts[last]], allocate(last - first, 1))
-        origins = np.empty((len(shard.rows), LANES), np.int64)
+        shard = Shard(
+            starts[first : last + 1] - starts[first], rows[starts[first] : starts[last]], allocate(last - first, 1)
+        )
+        origins = np.empty((len(shard.rows), LANES), np.uint32)
         _lay_out(lanes[first:last], sample.strata.starts, sample.strata.order, shard, origins)
         for column, source in enumerate(sources, RESPONSE):
             if source is not None:
-                _gather(_read_only(source), origins, shard.rows, column)
+                _gather(read_only(source), origins, shard.rows, column)
         means, products = allocate(last - first, 1 + count), allocate(count + 1, count)
         _centre(shard, first_covariate, means, products)
         within = np.tril(products[:count].sum(axis=2))
         within += np.tril(within, -1).T
         return Part(shard, lanes[first:last], means, within, products[count].sum(axis=1), int(shard.starts[1]))
 
-    return Design(tuple(run_all(fill, list(pairwise(cuts)), threads)), count, first_covariate, strata.size, threads)
-
-
-def _read_only(array: np.ndarray) -> np.ndarray:
-    """A view that Numba types alike whether or not the user's array is writable."""
-    view = array.view()
-    view.flags.writeable = False
-    return view
+    return Design(tuple(run_all(fill, list(pairwise(cuts)), threads)), count, first_covariate, threads)
 
 
 @kernel

@@ -1,23 +1,27 @@
 """Which rows belong to which stratum."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from ..errors import DataError
-from ..simd.jit import kernel
+from ..simd.jit import kernel, read_only
 from ..wording import listed
+
+MOST_ROWS = 2**31 - 1  # rows and strata are numbered in 32 bits
 
 
 @dataclass(frozen=True)
 class Strata:
     name: str
     labels: pd.Index  # in order of first appearance
+    codes: np.ndarray  # each row's stratum
     starts: np.ndarray  # stratum i has rows order[starts[i]:starts[i + 1]]
     order: np.ndarray
 
-    @property
+    @cached_property
     def sizes(self) -> np.ndarray:
         return np.diff(self.starts)
 
@@ -25,34 +29,50 @@ class Strata:
         """Some strata, by number, in the user's labels."""
         return f"{'stratum' if len(which) == 1 else 'strata'} {listed(self.labels[which], 5)} of {self.name!r}"
 
-    def count(self, flags: np.ndarray) -> np.ndarray:
-        """How many of each stratum's rows are flagged."""
-        return _count(self.starts, self.order, np.ascontiguousarray(flags))
+    def any(self, flags: np.ndarray) -> np.ndarray:
+        """Which strata have a flagged row."""
+        return _any(self.codes, flags, len(self.labels))
 
     def first(self, values: np.ndarray) -> np.ndarray:
+        """The value in each stratum's first row."""
         return values[self.order[self.starts[:-1]]]
-
-    def spread(self, values: np.ndarray) -> np.ndarray:
-        """A value for each row from a value for each stratum."""
-        rows = np.empty(self.order.size, values.dtype)
-        rows[self.order] = np.repeat(values, self.sizes)
-        return rows
 
 
 def identify(ids: pd.DataFrame) -> tuple[np.ndarray, pd.Index]:
     """A code for each row, and the label of each code. Several columns together make one id."""
+    if len(ids) > MOST_ROWS:
+        raise DataError(f"The data have {len(ids):,} rows, and the limit is {MOST_ROWS:,}.")
+    column = ids.iloc[:, 0]
+    if ids.shape[1] == 1 and column.dtype == np.int64:
+        values = read_only(column.to_numpy())
+        if (span := int(values.max()) - int(low := values.min())) < 4 * values.size:
+            codes, firsts = _number(values, low, span)
+            return codes, pd.Index(values[firsts], name=column.name)
     try:
-        codes, labels = pd.factorize(ids.iloc[:, 0]) if ids.shape[1] == 1 else pd.MultiIndex.from_frame(ids).factorize()
+        codes, labels = pd.factorize(column) if ids.shape[1] == 1 else pd.MultiIndex.from_frame(ids).factorize()
     except TypeError as error:
         raise DataError(f"{listed(ids.columns)} cannot identify groups of rows: {error}.") from error
-    return codes, labels.set_names(list(ids.columns))
+    return codes.astype(np.uint32), labels.set_names(list(ids.columns))
 
 
 def group(ids: pd.DataFrame) -> Strata:
     codes, labels = identify(ids)
-    starts, order = np.zeros(len(labels) + 1, np.int64), np.empty(codes.size, np.int64)
+    starts, order = np.zeros(len(labels) + 1, np.int64), np.empty(codes.size, np.uint32)
     _sort(codes, starts, order)
-    return Strata("^".join(map(str, ids.columns)), labels, starts, order)
+    return Strata("^".join(map(str, ids.columns)), labels, codes, starts, order)
+
+
+@kernel
+def _number(values: np.ndarray, low: int, span: int) -> tuple[np.ndarray, np.ndarray]:
+    """Codes for integers in a short range, and the first row of each: five times as fast as hashing them."""
+    seen, codes, firsts = np.zeros(span + 1, np.uint32), np.empty(values.size, np.uint32), np.empty(span + 1, np.uint32)
+    count = 0
+    for row in range(values.size):
+        if not seen[values[row] - low]:
+            firsts[count] = row
+            seen[values[row] - low] = count = count + 1
+        codes[row] = seen[values[row] - low] - 1
+    return codes, firsts[:count]
 
 
 @kernel
@@ -68,11 +88,8 @@ def _sort(codes: np.ndarray, starts: np.ndarray, order: np.ndarray) -> None:
 
 
 @kernel
-def _count(starts: np.ndarray, order: np.ndarray, flags: np.ndarray) -> np.ndarray:
-    counts = np.empty(starts.size - 1, np.int64)
-    for stratum in range(counts.size):
-        count = 0
-        for position in range(starts[stratum], starts[stratum + 1]):
-            count += flags[order[position]]
-        counts[stratum] = count
-    return counts
+def _any(codes: np.ndarray, flags: np.ndarray, count: int) -> np.ndarray:
+    found = np.zeros(count, np.bool_)
+    for row in range(codes.size):
+        found[codes[row]] |= flags[row]
+    return found

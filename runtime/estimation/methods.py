@@ -6,9 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from ..errors import OptionError
-from .newton import Runaway, solve
+from .newton import ESTIMATE_ONLY, PRECISE
 from .options import Options
 from .passes import Evaluation, Objective, Problem
+from .starts import find
 
 
 @dataclass(frozen=True)
@@ -47,41 +48,20 @@ def estimate(problem: Problem, options: Options) -> Estimate:
 
 def maximum_likelihood(problem: Problem) -> Estimate:
     objective = Objective(problem, problem.model.kernels["profile"])
-    solution = solve(objective, np.zeros(len(problem.parameters.names)))
-    return Estimate("profile", "maximum likelihood, with no bias correction", solution, objective, True)
-
-
-def starting_point(problem: Problem) -> tuple[np.ndarray, Evaluation | None]:
-    """The maximum-likelihood estimate, whose search also finds separation.
-
-    Its bias can carry a dispersion parameter to infinity where a corrected estimate exists, so that is forgiven.
-    """
-    try:
-        solution = maximum_likelihood(problem).solution
-    except Runaway as error:
-        if error.which[: problem.parameters.coefficients].any():
-            raise
-        return error.start, None
-    return solution.psi, solution
+    return Estimate("profile", "maximum likelihood, with no bias correction", find(objective), objective, True)
 
 
 def _with_plug_in(problem: Problem, method: str, name: str, description: str, options: Options) -> Estimate:
-    kernels, draft = problem.model.kernels, name == "integrated"
+    kernels = problem.model.kernels
     curve = Objective(problem, kernels[name])
     given = None if isinstance(options.plug_in, str) else problem.parameters.working(options.plug_in, "plug_in")
     if f"{name}_tied" not in kernels:
-        solution = solve(curve, *starting_point(problem), draft=draft)
-        return Estimate(method, f"{description}, which needs no plug-in for this model", solution, curve, True)
+        return Estimate(method, f"{description}, which needs no plug-in for this model", find(curve), curve, True)
     if given is None and options.plug_in == "fixed_point":
         equation = Objective(problem, kernels[f"{name}_tied"], is_likelihood=False)
-        solution = solve(equation, *starting_point(problem), draft=draft)
+        solution = find(equation, PRECISE if options.wants_sandwich(problem.sample) else ESTIMATE_ONLY)
         curve = replace(curve, plug_in=solution.psi)
         return Estimate(method, f"{description}, with the plug-in at its fixed point", solution, curve, False)
-    if given is None:
-        near = maximum_likelihood(problem).solution
-        start, curve, source = near.psi, replace(curve, plug_in=near.psi), "maximum-likelihood"
-        solution = solve(curve, start, near, draft=draft)
-    else:
-        curve, source = replace(curve, plug_in=given), "given"
-        solution = solve(curve, *starting_point(problem), draft=draft)
-    return Estimate(method, f"{description}, with the {source} plug-in", solution, curve, True)
+    curve = replace(curve, plug_in=maximum_likelihood(problem).psi if given is None else given)
+    source = "maximum-likelihood" if given is None else "given"
+    return Estimate(method, f"{description}, with the {source} plug-in", find(curve), curve, True)

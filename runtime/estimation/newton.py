@@ -11,13 +11,18 @@ import numpy as np
 
 from ..errors import ConvergenceError, InfiniteEstimateError
 from ..wording import listed
-from .passes import DRAFT, FULL, Evaluation, Objective
+from .passes import Evaluation, Objective
 
 MOST_ITERATIONS = 150
 
-_TOLERANCE = 1e-10  # on the Newton decrement for each stratum: a last step of 1e-5 of one stratum's standard error
-_STEADY = 1e-5  # the relative change in a variance that the last step may bring
-_DRAFT_ABOVE = 1e-4  # the decrement for each stratum down to which draft quadrature serves
+
+# The last step is taken without a further pass. These bound its length, in one stratum's standard errors, and the
+# relative change in the variances over it. The error left in the estimate is about the square.
+PRECISE = 1e-5  # the information and the scores will be used as they are
+ESTIMATE_ONLY = 5e-4
+ROUGH = 0.05
+
+_DRAFT_ABOVE = 1e-2  # a decrement for each stratum below this is followed by one that draft quadrature cannot resolve
 _SINGULAR = 1e-12  # an eigenvalue of the information, scaled to a unit diagonal
 _LONGEST_STEP = 2.0  # in a log or logit parameter, until the steps have kept one direction
 _EDGE = 120.0  # a log or logit parameter beyond this has reached the end of its range
@@ -45,6 +50,7 @@ def solve(
     free: np.ndarray | None = None,
     *,
     draft: bool = False,
+    tolerance: float = PRECISE,
 ) -> Evaluation:
     """Find the root of the score that is a maximum, moving only the ``free`` parameters.
 
@@ -52,30 +58,29 @@ def solve(
     """
     parameters, scale = objective.problem.parameters, objective.problem.design.strata
     free = np.ones(start.size, bool) if free is None else free
-    accuracy = DRAFT if draft else FULL
-    if not (current := objective(start, near, accuracy)).is_valid:
-        current, accuracy = objective.checked(start, near), FULL
+    draft = draft and objective.kernel.integrates
+    if not (current := objective(start, near, draft)).is_valid:
+        current, draft = objective.checked(start, near), False
     previous, taken, growing = None, np.zeros(start.size), np.zeros(start.size, int)
     for _ in range(MOST_ITERATIONS):
         step = _newton_step(current, free, parameters.coefficients)
         growth = step.variances / (previous or step).variances
-        if accuracy is FULL and _has_converged(step, previous, growth, scale):
+        if (not draft or tolerance == ROUGH) and _has_converged(step, previous, growth, scale, tolerance):
             gain = step.decrement / 2
             return replace(current, psi=current.psi + step.direction, loglik=current.loglik + gain)
         growing = np.where(growth > 1.2, growing + 1, 0)
         if (which := _running_away(current.psi, step, growing, objective)).any():
             _raise_runaway(objective, current.psi, start, taken, which)
-        # Newton's method roughly squares the decrement, so the next point is near if this one is fairly near.
-        switches = accuracy is DRAFT and (step.decrement / scale) ** 2 < _DRAFT_ABOVE
-        accuracy = FULL if switches else accuracy
+        switches = draft and tolerance != ROUGH and step.decrement / scale < _DRAFT_ABOVE
+        draft = draft and not switches
         direction = _lengthened(step, previous, taken, parameters.bounded, scale)
-        trial = _line_search(objective, current, direction, accuracy, trust=switches)
-        if trial is None and accuracy is FULL:
+        trial = _line_search(objective, current, direction, draft, trust=switches)
+        if trial is None and not draft:
             if (growing >= 3).any():
                 _raise_runaway(objective, current.psi, start, taken, growing >= 3)
             break
         if trial is None:
-            trial, accuracy = objective.checked(current.psi, current), FULL
+            trial, draft = objective.checked(current.psi, current), False
         current, previous, taken = trial, step, trial.psi - current.psi
     moving = np.abs(step.direction) / np.sqrt(step.variances)
     names = np.array(parameters.names, object)[free & (moving >= 0.3 * moving.max())]
@@ -104,13 +109,13 @@ def _newton_step(at: Evaluation, free: np.ndarray, coefficients: int) -> Step:
         return Step(direction, float(score @ inverse @ score), variances, smallest)
 
 
-def _has_converged(step: Step, previous: Step | None, growth: np.ndarray, scale: int) -> bool:
-    if step.smallest <= _SINGULAR or step.decrement > _TOLERANCE * scale:
+def _has_converged(step: Step, previous: Step | None, growth: np.ndarray, scale: int, tolerance: float) -> bool:
+    if step.smallest <= _SINGULAR or step.decrement > tolerance**2 * scale:
         return False
     if previous is None:
-        return step.decrement < _TOLERANCE**2 * scale
+        return step.decrement < 1e-20 * scale
     change = float(np.max(np.maximum(growth, 1 / growth), initial=1.0)) - 1.0
-    return change < _STEADY or change**2 * step.decrement <= _STEADY**2 * previous.decrement
+    return change < tolerance or change**2 * step.decrement <= tolerance**2 * previous.decrement
 
 
 def _running_away(psi: np.ndarray, step: Step, growing: np.ndarray, objective: Objective) -> np.ndarray:
@@ -130,16 +135,15 @@ def _lengthened(step: Step, previous: Step | None, taken: np.ndarray, bounded: n
         slow = onward & (np.abs(direction) > 0.8 * np.abs(previous.direction)) & (np.abs(direction) > 0.25)
         direction[slow] = np.sign(taken[slow]) * np.maximum(np.abs(direction), 2 * np.abs(taken))[slow]
     limit = np.where(onward, np.maximum(2 * np.abs(taken), _LONGEST_STEP), _LONGEST_STEP)
-    limited = np.where(bounded, np.clip(direction, -limit, limit), direction)
-    return limited
+    return np.where(bounded, np.clip(direction, -limit, limit), direction)
 
 
 def _line_search(
-    objective: Objective, at: Evaluation, direction: np.ndarray, accuracy: tuple, trust: bool
+    objective: Objective, at: Evaluation, direction: np.ndarray, draft: bool, trust: bool
 ) -> Evaluation | None:
     slope, length = float(at.score @ direction), 1.0
     for _ in range(40):
-        trial = objective(at.psi + length * direction, at, accuracy)
+        trial = objective(at.psi + length * direction, at, draft)
         if trial.is_valid:
             # Close to the top a difference of log-likelihoods is mostly rounding, so the gain comes from the slopes.
             by_value = objective.is_likelihood and length * slope > 0.01 and not trust
@@ -149,7 +153,9 @@ def _line_search(
     return None
 
 
-def _raise_runaway(objective: Objective, psi: np.ndarray, start: np.ndarray, taken: np.ndarray, which: np.ndarray) -> NoReturn:
+def _raise_runaway(
+    objective: Objective, psi: np.ndarray, start: np.ndarray, taken: np.ndarray, which: np.ndarray
+) -> NoReturn:
     problem = objective.problem
     parameters = problem.parameters
     heading = np.where(taken != 0, np.sign(taken), np.sign(psi))

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ..data.sample import Sample
 from ..errors import OptionError
 from ..threads import available_cores
 from ..wording import listed
@@ -14,6 +15,8 @@ PLUG_INS = ("fixed_point", "mle")
 WEIGHTS = ("auto", "constant")
 INTEGRATIONS = ("auto", "quadrature", "laplace")
 COVARIANCES = ("auto", "model", "sandwich")
+
+ENOUGH_GROUPS = 30  # below this a sandwich is itself too noisy to be the default
 
 
 def require_choice(keyword: str, value: Any, choices: tuple[str, ...]) -> None:
@@ -46,7 +49,15 @@ class Options:
         ):
             value = getattr(self, keyword)
             if self.method not in methods and not (isinstance(value, str) and value == default):
-                raise OptionError(f"{keyword} applies only with method {listed(methods)}, and method is {self.method!r}.")
+                raise OptionError(
+                    f"{keyword} applies only with method {listed(methods)}, and method is {self.method!r}."
+                )
+
+    def wants_sandwich(self, sample: Sample) -> bool:
+        if sample.cluster is not None and self.vcov == "model":
+            raise OptionError("cluster= gives a sandwich covariance, so it cannot go with vcov='model'.")
+        by_default = self.vcov == self.method == "auto" and sample.repeated >= ENOUGH_GROUPS
+        return by_default or self.vcov == "sandwich" or sample.cluster is not None
 
     @property
     def thread_count(self) -> int:

@@ -1,6 +1,6 @@
 """One pass over the data: run a kernel on every shard and add up a few small arrays."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, NoReturn
 
 import numpy as np
@@ -23,8 +23,10 @@ class Accuracy(NamedTuple):
     tolerance: float
 
 
-FULL = Accuracy(spacing=0.6, drop=20.0, tolerance=3e-3)
-DRAFT = Accuracy(spacing=1.1, drop=11.0, tolerance=0.2)  # for steps taken far from the solution
+# A stratum's error is at worst about the square of the tolerance. Over many strata the errors average out.
+_FEW_STRATA = Accuracy(spacing=0.45, drop=23.0, tolerance=3e-4)
+_MANY_STRATA = Accuracy(spacing=0.55, drop=19.0, tolerance=3e-3)
+_DRAFT = Accuracy(spacing=1.0, drop=12.0, tolerance=0.1)  # for steps taken far from the solution
 
 _FAILURES = {
     layout.NO_MODE: "the likelihood has no maximum in the effect of {}",
@@ -41,6 +43,13 @@ class Problem:
     sample: Sample
     design: Design
     parameters: Parameters
+
+    @property
+    def pilot(self) -> "Problem | None":
+        """The same problem on a tenth of the shards, if the data are large enough for that to give a good start."""
+        if self.design.strata < 10_000 or len(self.design.parts) < 20:
+            return None
+        return replace(self, design=replace(self.design, parts=self.design.parts[5::10]))
 
 
 @dataclass(frozen=True)
@@ -62,9 +71,10 @@ class Objective:
     is_likelihood: bool = True  # whether the score is the gradient of ``loglik``
     plug_in: np.ndarray | None = None
 
-    def __call__(self, psi: np.ndarray, near: Evaluation | None = None, accuracy: Accuracy = FULL) -> Evaluation:
+    def __call__(self, psi: np.ndarray, near: Evaluation | None = None, draft: bool = False) -> Evaluation:
         """Evaluate at ``psi``, starting each search for an effect from its value in ``near``."""
         design, k = self.problem.design, psi.size
+        accuracy = _DRAFT if draft else _FEW_STRATA if design.strata < 2_000 else _MANY_STRATA
         plug_in = psi if self.plug_in is None else self.plug_in
         spans = np.array([0, *range(design.covariates, k + 1)])
         moved = not np.array_equal(psi, plug_in)

@@ -5,14 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..errors import ConvergenceError, DataError, OptionError, StratalikWarning
+from ..errors import ConvergenceError, DataError, StratalikWarning
 from ..estimation.methods import Estimate
-from ..estimation.options import Options
+from ..estimation.options import ENOUGH_GROUPS, Options
 from ..estimation.passes import Problem
 from ..kernels.layout import SCORE
 from ..wording import counted
-
-ENOUGH_GROUPS = 30  # below this a sandwich is itself too noisy to be the default
 
 
 @dataclass(frozen=True)
@@ -24,15 +22,11 @@ class Covariance:
 
 def covariance(problem: Problem, estimate: Estimate, options: Options) -> Covariance:
     sample = problem.sample
-    if sample.cluster is not None and options.vcov == "model":
-        raise OptionError("cluster= gives a sandwich covariance, so it cannot go with vcov='model'.")
-    varying = int((sample.strata.sizes[sample.informative] > 1).sum())
-    wants_sandwich = options.vcov == "sandwich" or (options.vcov == options.method == "auto" and varying >= ENOUGH_GROUPS)
-    if sample.cluster is None and not wants_sandwich:
+    if not options.wants_sandwich(sample):
         return Covariance("model", curvature_covariance(estimate), "model-based, from the curvature")
 
     scores = problem.design.by_stratum([results[:, SCORE:] for results in estimate.solution.results])
-    kind, groups, name = "sandwich", varying, sample.strata.name
+    kind, groups, name = "sandwich", sample.repeated, sample.strata.name
     if sample.clusters is not None:
         _, codes = np.unique(sample.clusters[problem.design.numbers], return_inverse=True)
         scores = np.stack([np.bincount(codes, column) for column in scores.T], axis=1)

@@ -1,6 +1,6 @@
 """The chain rule from channels to covariates, which is the same for every model."""
 
-from ..simd.jit import subroutine
+from ..simd.jit import inline, subroutine
 from ..simd.lanes import Lanes, splat
 from ..simd.tables import Table, table
 from .layout import LOGLIK, MODE, SCORE, STATUS, Point, Shard, Space
@@ -24,6 +24,15 @@ def clear_moments(k: int, vectors: Table, moments: Table) -> None:
         vectors[0, j] = vectors[1, j] = 0.0
         for i in range(k):
             moments[j, i] = 0.0
+
+
+@inline
+def scale_score(point: Point, vectors: Table, row: int) -> Lanes:
+    """The score for a common factor on all coefficients: one number, free of units, that shows how sharp a score is."""
+    total = splat(0.0)
+    for j in range(point.covariates):
+        total += point.psi[j] * vectors[row, j]
+    return total
 
 
 @subroutine

@@ -25,9 +25,10 @@ class Grid(NamedTuple):
     node: int
     count: int  # nodes in this round; each round after the first visits the midpoints of all before it
     refined: bool
-    mass: Lanes  # the sum so far, and the sum of u times it
+    mass: Lanes  # the sum so far
+    watched: Lanes  # the sum that the error is judged by, and that with a factor u
     moment: Lanes
-    mass_gap: Lanes  # the same two with alternating signs: the gap between two rules of twice the spacing
+    watched_gap: Lanes  # the same two with alternating signs: the gap between two rules of twice the spacing
     moment_gap: Lanes
 
 
@@ -46,7 +47,7 @@ def place_grid(mode: Lanes, sd: Lanes, left: Lanes, right: Lanes, spacing: float
     count = 1 + int(largest(where(span < INF, span, 0.0)) * _LINEAR_RANGE / spacing + 1.0)
     count = max(count, _FEWEST_NODES)
     zero = splat(0.0)
-    return Grid(mode, scale, first, span / (count - 1), 0, count, False, zero, zero, zero, zero)
+    return Grid(mode, scale, first, span / (count - 1), 0, count, False, zero, zero, zero, zero, zero)
 
 
 @inline
@@ -58,29 +59,35 @@ def grid_node(grid: Grid) -> tuple[Lanes, Lanes]:
 
 
 @inline
-def _gap(mass: Lanes, mass_gap: Lanes, moment_gap: Lanes) -> Lanes:
+def _gap(mass: Lanes, watched_gap: Lanes, moment_gap: Lanes) -> Lanes:
     """The relative error of a rule with twice the spacing. The rule in use has about the square of it.
 
     One gap alone passes through zero as the nodes slide along, so two out of phase are taken.
     """
-    return maximum(abs(mass_gap), abs(moment_gap)) / mass
+    return maximum(abs(watched_gap), abs(moment_gap)) / mass
 
 
 @inline
-def next_node(grid: Grid, term: Lanes, tolerance: float) -> Grid:
-    """Add the integrand times dx/du at the current node. The loop is over when ``node`` reaches ``count``."""
+def next_node(grid: Grid, term: Lanes, witness: Lanes, tolerance: float) -> Grid:
+    """Add the integrand times dx/du at the current node. The loop is over when ``node`` reaches ``count``.
+
+    What is averaged under the integrand can be sharper than it is, so a ``witness`` of order one is watched with it.
+    """
     first, stride, node, count, refined = grid.first, grid.stride, grid.node + 1, grid.count, grid.refined
-    weighted = term * (first + grid.node * stride)
+    seen = term * (1.0 + witness)
+    weighted = seen * (first + grid.node * stride)
     sign = -1.0 if refined or grid.node % 2 else 1.0
-    mass, moment = grid.mass + term, grid.moment + weighted
-    mass_gap, moment_gap = grid.mass_gap + sign * term, grid.moment_gap + sign * weighted
-    if node == count and count < _MOST_NODES and any_lane(_gap(mass, mass_gap, moment_gap) > tolerance):
+    mass, watched, moment = grid.mass + term, grid.watched + seen, grid.moment + weighted
+    watched_gap, moment_gap = grid.watched_gap + sign * seen, grid.moment_gap + sign * weighted
+    if node == count and count < _MOST_NODES and any_lane(_gap(mass, watched_gap, moment_gap) > tolerance):
         if refined:
             first, stride, count = first - 0.25 * stride, 0.5 * stride, 2 * count
         else:
             first, count = first + 0.5 * stride, count - 1
-        node, refined, mass_gap, moment_gap = 0, True, mass, moment
-    return Grid(grid.mode, grid.scale, first, stride, node, count, refined, mass, moment, mass_gap, moment_gap)
+        node, refined, watched_gap, moment_gap = 0, True, watched, moment
+    return Grid(
+        grid.mode, grid.scale, first, stride, node, count, refined, mass, watched, moment, watched_gap, moment_gap
+    )
 
 
 @inline
@@ -96,7 +103,7 @@ def mode_status(mode: Lanes) -> Lanes:
 @inline
 def grid_status(grid: Grid) -> Lanes:
     # Only a wide plateau with sharp edges exhausts the nodes, and its score is near zero on all but the edges.
-    resolved = where(_gap(grid.mass, grid.mass_gap, grid.moment_gap) > 0.05, UNRESOLVED, FINE)
+    resolved = where(_gap(grid.mass, grid.watched_gap, grid.moment_gap) > 0.05, UNRESOLVED, FINE)
     return where(abs(grid.mode) < INF, where(grid.stride < INF, resolved, DIVERGENT), NO_MODE)
 
 

@@ -64,7 +64,9 @@ def _advance(search: Search, value: Lanes, slope: Lanes, close: Mask) -> Search:
     step = where(high - low < INF, where(inside, newton, 0.5 * (low + high) - x), where(rightwards, stride, -stride))
     exhausted = ((value == 0.0) & (slope == 0.0)) | ((high - low <= 1e-15 * abs(x)) & (abs(value) < INF))
     step = where(search.done | exhausted, 0.0, where(close & usable, newton, step))
-    return Search(x + step, low, high, step, proposal, slope, search.done | exhausted | (close & usable), search.steps + 1)
+    return Search(
+        x + step, low, high, step, proposal, slope, search.done | exhausted | (close & usable), search.steps + 1
+    )
 
 
 @subroutine

@@ -48,7 +48,9 @@ def summarise(fit: "Fit", alpha: float) -> Summary:
     notes = [f"Estimator: {fit._estimate.description}.", f"Covariance: {fit._covariance.description}."]
     notes += [f"{'Left out' if left.strata is None else 'No information in'}: {left}." for left in fit.dropped]
     if single := int((sizes == 1).sum()):
-        notes.append(f"{counted(single, 'stratum has', 'strata have')} one row, which tells nothing of the coefficients.")
+        notes.append(
+            f"{counted(single, 'stratum has', 'strata have')} one row, which tells nothing of the coefficients."
+        )
     half = (width - 3) // 2
     lines = [
         "Stratified Likelihood Results".center(width).rstrip(),

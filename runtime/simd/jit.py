@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+import numpy as np
 from numba import njit
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -26,3 +27,10 @@ def kernel(function: Function) -> Function:
         return njit(cache=True, **_SETTINGS)(function)
     except RuntimeError:
         return njit(**_SETTINGS)(function)
+
+
+def read_only(array: np.ndarray) -> np.ndarray:
+    """A view that Numba types alike whether or not the user's array is writable."""
+    view = array.view()
+    view.flags.writeable = False
+    return view

@@ -9,4 +9,6 @@ eta = Predictor("eta")
 shape = Parameter("lambda", support="positive")
 
 mean = exp(eta)
-model = Model("inverse_gaussian", density=sqrt(shape / (2 * pi * y**3)) * exp(-shape * (y - mean) ** 2 / (2 * mean**2 * y)))
+model = Model(
+    "inverse_gaussian", density=sqrt(shape / (2 * pi * y**3)) * exp(-shape * (y - mean) ** 2 / (2 * mean**2 * y))
+)

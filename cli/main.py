@@ -1,0 +1,118 @@
+"""The ``stratalik`` command: generate, show and fit."""
+
+import json
+import sys
+import warnings
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..runtime.errors import OptionError, StratalikError
+from . import catalogue
+from .reading import ReadOptions, read_table
+
+app = typer.Typer(
+    help="Likelihood inference with a nuisance parameter in every stratum.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode="markdown",
+)
+
+ModelArgument = Annotated[str, typer.Argument(help=f"A model file, or one of: {', '.join(catalogue.names())}.")]
+
+
+@app.command()
+def generate(
+    models: Annotated[list[str], typer.Argument(help="Model files. They are run as Python code.")],
+    out: Annotated[Path, typer.Option(help="The folder to write to.")] = Path("fitters"),
+    check: Annotated[bool, typer.Option("--check", help="Write nothing, and fail if a module is out of date.")] = False,
+) -> None:
+    """Derive each model and write its fitter as a Python module.
+
+    Example: `stratalik generate loglogistic.py --out fitters`
+    """
+    from .. import derive
+
+    for path in derive.generate([catalogue.declaration_path(model) for model in models], out, check=check):
+        print(f"{path} is up to date" if check else f"Wrote {path}")
+
+
+@app.command()
+def show(
+    model: ModelArgument,
+    latex: Annotated[bool, typer.Option("--latex", help="Print LaTeX, for use with amsmath.")] = False,
+) -> None:
+    """Print a model's scores, Hessian, expected information and ZSE equation.
+
+    Example: `stratalik show negbin`
+    """
+    from .. import derive
+
+    print(derive.show(derive.load_model(catalogue.declaration_path(model)), latex=latex), end="")
+
+
+@app.command()
+def fit(
+    model: ModelArgument,
+    data: Annotated[str, typer.Argument(help="The data file.")],
+    formula: Annotated[str, typer.Argument(help="As in 'y ~ x1 + log(x2) | id'. It is run as Python code.")],
+    method: Annotated[str, typer.Option(help="auto, integrated, modified or profile.")] = "auto",
+    plug_in: Annotated[str, typer.Option(help="fixed_point, mle, or values as x=0.5,shape=2.")] = "fixed_point",
+    weight_function: Annotated[str, typer.Option(help="auto or constant.")] = "auto",
+    integration: Annotated[str, typer.Option(help="auto, quadrature or laplace.")] = "auto",
+    vcov: Annotated[str, typer.Option(help="auto, model or sandwich.")] = "auto",
+    cluster: Annotated[str | None, typer.Option(help="The column to cluster standard errors by.")] = None,
+    offset: Annotated[str | None, typer.Option(help="A column to add to the predictor.")] = None,
+    columns: Annotated[str | None, typer.Option(help="The model's declared columns, as trials=n.")] = None,
+    threads: Annotated[int | None, typer.Option(help="All cores by default.")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object in place of the table.")] = False,
+) -> None:
+    """Fit a model to a data file.
+
+    Example: `stratalik fit probit panel.csv "y ~ x | id"`
+    """
+    result = catalogue.fitter(model).fit(
+        formula,
+        read_table(data, ReadOptions()),
+        method=method,
+        plug_in=_numbers("--plug-in", plug_in) if "=" in plug_in else plug_in,
+        weight_function=weight_function,
+        integration=integration,
+        vcov=vcov,
+        cluster=cluster,
+        offset=offset,
+        columns=_pairs("--columns", columns) if columns else None,
+        threads=threads,
+    )
+    if as_json:
+        tables = {"params": result.params.to_dict(), "bse": result.bse.to_dict()}
+        print(json.dumps({"method": result.method, **tables, "llf": result.llf, "nobs": result.nobs}))
+    else:
+        print(result.summary())
+
+
+def _pairs(option: str, text: str) -> dict[str, str]:
+    pairs = [item.rpartition("=") for item in text.split(",")]
+    if not all(name.strip() and value.strip() for name, _, value in pairs):
+        raise OptionError(f"{option} takes name=value pairs separated by commas, not {text!r}.")
+    return {name.strip(): value.strip() for name, _, value in pairs}
+
+
+def _numbers(option: str, text: str) -> dict[str, float]:
+    pairs = _pairs(option, text)
+    try:
+        return {name: float(value) for name, value in pairs.items()}
+    except ValueError as error:
+        raise OptionError(f"{option} takes a number for each name, not {text!r}.") from error
+
+
+def main() -> None:
+    """Run the command. A wrong option exits with 2, and any other error with 1."""
+    warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
+    try:
+        app()
+    except StratalikError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, OptionError) else 1)
