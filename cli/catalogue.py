@@ -37,7 +37,8 @@ def fitter(model: str) -> ModuleType:
     key = hashlib.sha256(module_source(declared).encode()).hexdigest()[:16]
     (path,) = generate(declared, platformdirs.user_cache_path("stratalik") / key)
     spec = importlib.util.spec_from_file_location(f"stratalik_{key}", path)
-    assert spec is not None and spec.loader is not None
+    assert spec is not None
+    assert spec.loader is not None
     sys.modules[spec.name] = module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return module

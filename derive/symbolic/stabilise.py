@@ -76,15 +76,17 @@ class Stabiliser:
             numerator = sp.expand_mul(numerator)
             if len(sp.Add.make_args(numerator)) <= len(e.args):  # terms cancelled, as in 1 - 1 / (1 + exp(x))
                 return self.log(numerator / denominator)
-        added, others = sp.sift(e.args, lambda term: bool(term.is_positive), binary=True)
-        if added and any(map(_is_exponential, e.args)) and all(term.is_negative for term in others):
+        exponentials, rest = sp.sift(e.args, _is_exponential, binary=True)
+        terms = [*exponentials, *([sp.Add(*rest)] if rest else [])]
+        added, others = sp.sift(terms, lambda term: bool(term.is_positive), binary=True)
+        if added and exponentials and all(term.is_negative for term in others):
             top = self._log_positive_sum(added)
             if not others:
                 return top
             gap = _cancel(top - self._log_positive_sum([-term for term in others]))
             return top + log_cloglog(self.log(gap))
-        constant, rest = e.as_coeff_Add()
-        return sp.log(constant) + log1p(self.value(rest / constant)) if constant > 0 else sp.log(self.value(e))
+        constant, excess = e.as_coeff_Add()
+        return sp.log(constant) + log1p(self.value(excess / constant)) if constant > 0 else sp.log(self.value(e))
 
     def _log_positive_sum(self, terms: list[sp.Expr]) -> sp.Expr:
         logs = sorted(map(self.log, terms), key=sp.default_sort_key)

@@ -39,7 +39,8 @@ def plain_column(term: Term) -> str | None:
 def variables(term: Term) -> list[str]:
     if name := plain_column(term):
         return [name]
-    return sorted(map(str, formulaic.SimpleFormula([term]).required_variables))
+    found = formulaic.SimpleFormula([term]).required_variables
+    return sorted(str(name) for name in found if name.Role.CALLABLE not in name.roles)
 
 
 def parse(text: str) -> Formula:

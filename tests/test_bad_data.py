@@ -1,0 +1,215 @@
+"""Unusable input raises an error that names the cause, and awkward input is fitted."""
+
+import warnings
+
+import numpy as np
+import pytest
+from helpers import CATALOGUE, panel
+from numpy.testing import assert_allclose
+
+from stratalik.generated import binomial, gamma, logit, negbin, normal, poisson, probit
+from stratalik.runtime import (
+    ConvergenceError,
+    DataError,
+    IdentificationError,
+    InfiniteEstimateError,
+    OptionError,
+    StratalikError,
+    StratalikWarning,
+)
+from stratalik.runtime.estimation import newton
+
+FORMULA = "y ~ x1 + x2 | id"
+
+
+@pytest.fixture
+def data():
+    return panel("logit", strata=150)
+
+
+@pytest.mark.parametrize(
+    ("formula", "message"),
+    [
+        ("y ~ X1 | id", "no column 'X1'. Did you mean 'x1'"),
+        ("y ~ x1 | firm", "no column 'firm'. The columns are 'id', 'y'"),
+        ("y ~ np.log(wage) | id", "no column 'wage'"),
+        ("y ~ x1", "one '~' and then one '|'"),
+        ("y ~ x1 | id | x2", "one '~' and then one '|'"),
+        ("y ~ x1 + (x2 | id", "Cannot read|one '~'"),
+        ("~ x1 | id", "exactly one response"),
+        ("y ~ x1 |", "After '|'"),
+        ("y ~ x1^2 | id", r"write I\(x1\^2\)"),
+        ("y ~ y + x1 | id", "also a covariate"),
+        ("y ~ 1 | id", "nothing to estimate"),
+        ("y ~ nonesuch(x1) | id", "nonesuch"),
+        ("y ~ np.log(x2) | id", r"'np.log\(x2\)' is -inf in row \d+"),
+        ("y ~ np.sqrt(x1) | id", r"'np.sqrt\(x1\)' is nan in row \d+"),
+        ("y ~ x1 + offset(log(x2)) | id", "The offset .* is -inf"),
+        ("y ~ C(x1) | id", "expands to 749 columns, and the limit is 500"),
+        ("x1 ~ x2 | id", "The response 'x1' must be 0 or 1 for the logit model, but row 0 is"),
+    ],
+)
+def test_bad_formulas(data, formula, message):
+    with pytest.raises(DataError, match=message):
+        logit.fit(formula, data)
+
+
+@pytest.mark.parametrize(
+    ("module", "value", "message"),
+    [
+        (poisson, -1, "whole number from 0 up"),
+        (negbin, 0.5, "whole number from 0 up"),
+        (gamma, 0, "finite number above 0"),
+        (binomial, 5, "whole number from 0 to 'trials'"),
+        (normal, np.inf, "is inf in row 17"),
+        (normal, "yes", "must be numeric, but row 17 is 'yes'"),
+    ],
+)
+def test_a_response_outside_its_support(module, value, message):
+    data = panel(module.MODEL.name).astype({"y": object})
+    data.loc[17, "y"] = value
+    with pytest.raises(DataError, match=message):
+        module.fit(FORMULA, data)
+
+
+def test_a_stray_word_never_becomes_dummies(data):
+    data["x1"] = data.x1.round(1).astype(object)
+    data.loc[12, "x1"] = "n/a"
+    with pytest.raises(DataError, match="Column 'x1' holds numbers as text: row 12 is 'n/a'"):
+        logit.fit(FORMULA, data)
+
+
+def test_absorbed_covariates_are_named(data):
+    data = data.assign(born=1950 + 0.1 * data.id, year=data.index % 5 + 2000)
+    with pytest.raises(
+        IdentificationError, match=r"Cannot estimate 'born': constant within each of the \d+ strata of 'id'"
+    ):
+        logit.fit("y ~ x1 + born | id", data)
+    with pytest.raises(IdentificationError, match=r"'age': within .* a linear combination of 'year'\."):
+        logit.fit("y ~ x1 + year + age | id", data.assign(age=data.year - data.born))
+
+
+def test_data_without_information(data):
+    with pytest.raises(IdentificationError, match="'y' does not vary"):
+        logit.fit(FORMULA, data.assign(y=data.id % 2))
+    with pytest.raises(IdentificationError, match="single row"):
+        normal.fit(FORMULA, data.assign(id=data.index))
+    with pytest.raises(DataError, match="no rows"):
+        logit.fit(FORMULA, data[:0])
+    with pytest.raises(DataError, match="'x1' in 750"):
+        logit.fit(FORMULA, data.assign(x1=np.nan))
+
+
+def test_rows_with_missing_values_are_dropped_and_listed(data):
+    gaps = data.astype({"id": float, "x2": "Int64"})
+    gaps.loc[3, "id"], gaps.loc[8, "x2"], gaps.loc[9, "y"] = np.nan, None, np.nan
+    fit = logit.fit(FORMULA, gaps)
+    assert list(fit.dropped[0].rows) == [3, 8, 9]
+    assert_allclose(fit.params, logit.fit(FORMULA, data.drop(index=[3, 8, 9])).params, rtol=1e-9)
+    assert fit.nobs + sum(len(omission.rows) for omission in fit.dropped) == len(data)
+
+
+def test_equal_counts_are_informative():
+    data = panel("poisson")
+    data.loc[data.id == 0, "y"], data.loc[data.id == 1, "y"] = 3, 0
+    (omission,) = poisson.fit(FORMULA, data).dropped
+    assert 1 in omission.strata
+    assert 0 not in omission.strata
+
+
+@pytest.mark.parametrize("method", ["auto", "integrated", "profile"])
+@pytest.mark.parametrize("module", [logit, probit, poisson, negbin], ids=lambda module: module.MODEL.name)
+def test_separation_is_named(module, method):
+    data = panel(module.MODEL.name, strata=150)
+    data["flag"] = (data.y == 0) & (data.index % 7 == 0)
+    with pytest.raises(InfiniteEstimateError, match=r"with 'flag' towards -infinity\."):
+        module.fit("y ~ x1 + flag | id", data, method=method)
+    with pytest.raises(InfiniteEstimateError, match=r"'x2' towards infinity, 'mixed' towards -infinity\."):
+        module.fit("y ~ x1 + x2 + mixed | id", data.assign(mixed=data.x2 + data.flag), method=method)
+
+
+def test_counts_without_overdispersion():
+    with pytest.raises(InfiniteEstimateError, match="'size' towards infinity"):
+        negbin.fit(FORMULA, panel("binomial", strata=300))
+
+
+def test_a_corrected_size_exists_where_the_uncorrected_one_does_not():
+    data = panel("negbin", strata=400, rows=2, spread=0.3).assign(y=lambda frame: frame.y.clip(upper=4))
+    with pytest.raises(InfiniteEstimateError):
+        negbin.fit(FORMULA, data, method="profile")
+    assert 1 < negbin.fit(FORMULA, data).params["size"] < 30
+
+
+def test_no_convergence_raises(data, monkeypatch):
+    monkeypatch.setattr(newton, "MOST_ITERATIONS", 2)
+    with pytest.raises(ConvergenceError, match=r"did not converge: 'x1'"):
+        logit.fit(FORMULA, data)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"method": "mle"}, "method must be one of"),
+        ({"method": "profile", "plug_in": "mle"}, "plug_in applies only"),
+        ({"method": "profile", "integration": "laplace"}, "integration applies only"),
+        ({"method": "integrated", "plug_in": [1.0]}, "one value for each"),
+        ({"vcov": "model", "cluster": "id"}, "cannot go with"),
+        ({"threads": 0}, "threads must be"),
+        ({"columns": {"trials": "n"}}, "declares no column 'trials'"),
+    ],
+)
+def test_options_that_cannot_be_honoured(data, options, message):
+    with pytest.raises(OptionError, match=message):
+        logit.fit(FORMULA, data, **options)
+
+
+def test_bad_arrays_and_tables(data):
+    with pytest.raises(DataError, match="x1 has 750, y has 749"):
+        logit.fit_arrays(data.y[1:], data.x1, data.id)
+    with pytest.raises(DataError, match="must be a data frame"):
+        logit.fit(FORMULA, data.to_numpy())
+    with pytest.raises(DataError, match="2 columns named 'x1'"):
+        logit.fit("y ~ x1 | id", data.rename(columns={"x2": "x1"}))
+    with pytest.raises(DataError, match="'size' has the name of a parameter"):
+        negbin.fit("y ~ size | id", data.assign(size=data.x1))
+
+
+@pytest.mark.parametrize("name", CATALOGUE)
+def test_long_strata_agree_with_maximum_likelihood(name, fitter):
+    data = panel(name, strata=3, rows=3000)
+    default, profile = (fitter(name).fit(FORMULA, data, method=method) for method in ("auto", "profile"))
+    assert (abs(default.params - profile.params) < 0.1 * profile.bse).all()
+    assert_allclose(default.bse, profile.bse, rtol=0.01)
+
+
+@pytest.mark.parametrize("method", ["auto", "integrated"])
+@pytest.mark.parametrize("name", ["logit", "probit", "cloglog"])
+def test_outlying_covariates(name, method, fitter):
+    """Rows that an outlier makes certain carry nothing, so pushing it further out changes nothing."""
+    data = panel(name, strata=200, rows=6)
+    far = (data.index % 50 == 0) * (2 * data.y - 1)
+    near, distant = (
+        fitter(name).fit(FORMULA, data.assign(x1=data.x1 + size * far), method="profile") for size in (1e2, 1e5)
+    )
+    assert_allclose(near.params, distant.params, rtol=1e-6)
+    corrected = fitter(name).fit(FORMULA, data.assign(x1=data.x1 + 300 * far), method=method)
+    assert abs(corrected.params["x1"] - 0.7) < 3 * corrected.bse["x1"]
+
+
+@pytest.mark.parametrize("name", CATALOGUE)
+def test_awkward_small_data_give_a_finite_fit_or_a_named_error(name, fitter):
+    fitted = 0
+    for seed in range(120):
+        rng = np.random.default_rng(seed)
+        rows, beta = range(1, rng.integers(3, 9)), rng.normal(0, 1.0, 2)
+        data = panel(name, rng.integers(2, 40), rows, seed, beta, spread=rng.choice([0.3, 1.5, 3.0]))
+        data["x1"] *= np.exp(rng.normal(0, rng.choice([0.0, 2.0]), len(data)))
+        options = [{}, {"method": "integrated"}, {"method": "profile"}][seed % 3]
+        try:
+            with warnings.catch_warnings(action="ignore", category=StratalikWarning):
+                fit = fitter(name).fit(FORMULA, data, **options)
+        except StratalikError:
+            continue
+        assert np.isfinite([*fit.params, *fit.bse, fit.llf]).all(), seed
+        fitted += 1
+    assert fitted > 50
