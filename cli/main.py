@@ -4,13 +4,12 @@ import json
 import sys
 import warnings
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from ..runtime.errors import OptionError, StratalikError
 from . import catalogue
-from .reading import ReadOptions, read_table
 
 app = typer.Typer(
     help="Likelihood inference with a nuisance parameter in every stratum.",
@@ -53,10 +52,14 @@ def show(
     print(derive.show(derive.load_model(catalogue.declaration_path(model)), latex=latex), end="")
 
 
+def _file_option(description: str, **limits: Any) -> Any:
+    return typer.Option(help=description, rich_help_panel="Reading the file", **limits)
+
+
 @app.command()
 def fit(
     model: ModelArgument,
-    data: Annotated[str, typer.Argument(help="The data file.")],
+    data: Annotated[str, typer.Argument(help="A CSV, TSV, Parquet, Excel or Stata file, or - for standard input.")],
     formula: Annotated[str, typer.Argument(help="As in 'y ~ x1 + log(x2) | id'. It is run as Python code.")],
     method: Annotated[str, typer.Option(help="auto, integrated, modified or profile.")] = "auto",
     plug_in: Annotated[str, typer.Option(help="fixed_point, mle, or values as x=0.5,shape=2.")] = "fixed_point",
@@ -68,14 +71,38 @@ def fit(
     columns: Annotated[str | None, typer.Option(help="The model's declared columns, as trials=n.")] = None,
     threads: Annotated[int | None, typer.Option(help="All cores by default.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object in place of the table.")] = False,
+    delimiter: Annotated[str | None, _file_option("One character, or tab. Found from the header by default.")] = None,
+    decimal: Annotated[str | None, _file_option("The decimal mark. Giving it allows thousands separators.")] = None,
+    encoding: Annotated[str | None, _file_option("As in cp1252 or utf-16. UTF-8 by default.")] = None,
+    sheet: Annotated[str | None, _file_option("The name of the workbook's sheet.")] = None,
+    skip_rows: Annotated[int, _file_option("Lines to pass over before looking for the header.", min=0)] = 0,
+    missing: Annotated[list[str] | None, _file_option("Text that means a missing value. May be repeated.")] = None,
+    text: Annotated[list[str] | None, _file_option("A column to read as text. May be repeated.")] = None,
 ) -> None:
     """Fit a model to a data file.
 
     Example: `stratalik fit probit panel.csv "y ~ x | id"`
     """
-    result = catalogue.fitter(model).fit(
+    from ..runtime.data.formula import parse
+    from .reading import ReadOptions, read_table
+
+    options = ReadOptions(
+        delimiter="\t" if delimiter in ("tab", r"\t") else delimiter,
+        decimal=decimal,
+        encoding=encoding,
+        sheet=sheet,
+        skip_rows=skip_rows,
+        missing=missing or (),
+        text=text or (),
+    )
+    fitter, parsed = catalogue.fitter(model), parse(formula)
+    bound = _pairs("--columns", columns) if columns else {}
+    declared = [bound.get(name, name) for name in fitter.MODEL.columns]
+    needed = [*parsed.variables, *declared, *filter(None, [offset])]
+    ids = [*parsed.strata, *filter(None, [cluster])]
+    result = fitter.fit(
         formula,
-        read_table(data, ReadOptions()),
+        read_table(data, needed, ids, options),
         method=method,
         plug_in=_numbers("--plug-in", plug_in) if "=" in plug_in else plug_in,
         weight_function=weight_function,
@@ -83,7 +110,7 @@ def fit(
         vcov=vcov,
         cluster=cluster,
         offset=offset,
-        columns=_pairs("--columns", columns) if columns else None,
+        columns=bound,
         threads=threads,
     )
     if as_json:
