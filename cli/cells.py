@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 from ..runtime.errors import DataError
 
 _MISSING = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", ".")
+_SHEET_ERRORS = ("#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!")
 _OTHER_MARK = {".": ",", ",": "."}
 # What a person would call a number, such as $1,200, (3.5), 12% or 1.5 kg. A column of these is not one of categories.
 _NUMBER_LIKE = (
@@ -63,15 +64,9 @@ def interpret(
                     f"Column {name!r} is both an id and a number, and some of its ids are equal as numbers."
                 )
             continue
-        if not missing and column.type == pa.string() and _any(doubtful := pc.is_in(column, pa.array(_MISSING))):
-            word = column.filter(doubtful)[0].as_py()
-            raise DataError(
-                f"{cells.first(name, doubtful)}, which could be a label or a missing value. "
-                f"Give --missing {word!r} to leave such rows out, or --missing '' to keep it as a label."
-            )
-        if name not in needed:
-            column = column.cast(pa.string()).dictionary_encode()
-        columns[name] = column.to_pandas()
+        if column.type == pa.string():
+            column = _labels(cells, name, keep_all="" in missing)
+        columns[name] = (column if name in needed else column.dictionary_encode()).to_pandas()
     frame = pd.DataFrame(columns, copy=False).set_axis(cells.lines)
     _require_no_totals(frame, ids, cells.unit)
     return frame
@@ -158,6 +153,20 @@ def _cast(column: pa.ChunkedArray) -> pa.ChunkedArray:
         numbers[:100].cast(pa.int64())  # fail early
         return numbers.cast(pa.int64())
     return numbers
+
+
+def _labels(cells: Cells, name: str, *, keep_all: bool) -> pa.ChunkedArray:
+    """A column of ids or categories, in which labels that look the same are the same."""
+    column = cells.columns[name]
+    if not keep_all and _any(doubtful := pc.is_in(column, pa.array(_MISSING + _SHEET_ERRORS))):
+        word = column.filter(doubtful)[0].as_py()
+        raise DataError(
+            f"{cells.first(name, doubtful)}, which could be a label or a missing value. "
+            f"Give --missing {word!r} to leave such rows out, or --missing '' to keep it as a label."
+        )
+    if not _any(pc.invert(pc.string_is_ascii(column))):
+        return column
+    return pa.chunked_array([column.to_pandas().str.normalize("NFKC")], pa.string())
 
 
 def _require_no_totals(frame: pd.DataFrame, ids: Sequence[str], unit: str) -> None:

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 import sys
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -71,7 +72,7 @@ def _matches(name: str, header: Sequence[str]) -> list[int]:
     """Where a name stands in a header. Case, spaces and underscores count only if they tell two columns apart."""
 
     def loose(text: str) -> str:
-        return re.sub(r"[\s_\ufeff]", "", text).casefold()
+        return re.sub(r"[\s_\ufeff]", "", unicodedata.normalize("NFC", text)).casefold()
 
     close = [at for at, field in enumerate(header) if loose(field) == loose(name)]
     return [at for at in close if header[at].strip() == name] or close
@@ -218,12 +219,15 @@ def _workbook(content: bytes, names: Sequence[str], options: ReadOptions) -> Cel
             yield number, list(map(text, values))
 
     with _reading("an Excel workbook"):
-        book = CalamineWorkbook.from_filelike(io.BytesIO(content), load_merged_cells=False)
+        book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         if options.sheet not in (None, *book.sheet_names):
             advice = suggestion(str(options.sheet), book.sheet_names, "sheets")
             raise DataError(f"--sheet {options.sheet!r} is not in the workbook. {advice}")
         sheets = [options.sheet] if options.sheet else book.sheet_names
-        grids = {sheet: book.get_sheet_by_name(sheet).to_python(skip_empty_area=False) for sheet in sheets}
+        grids = {
+            sheet: book.get_sheet_by_name(sheet, load_merged_cells=False).to_python(skip_empty_area=False)
+            for sheet in sheets
+        }
     tops = [(_found(names, row[1]), sheet, row) for sheet in sheets for row in islice(rows(sheet), _HEADER_WITHIN)]
     best, sheet, (line, header) = max(tops, key=lambda top: top[0], default=(0, "", (0, [])))
     if not best:
@@ -256,6 +260,6 @@ def _typed(table: pa.Table, names: Sequence[str]) -> Cells:
             raise DataError(f"Column {name!r} holds {column.type}, not one value in each row.")
         if pa.types.is_floating(column.type):
             columns[name] = pc.if_else(pc.is_nan(column), None, column)
-        elif column.type in (pa.large_string(), pa.string_view()):
+        elif column.type in (pa.null(), pa.large_string(), pa.string_view()):
             columns[name] = column.cast(pa.string())
     return Cells(columns, pd.RangeIndex(1, len(table) + 1), "row")

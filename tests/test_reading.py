@@ -104,6 +104,7 @@ def test_index_is_the_line_number(read, content, lines):
         (with_x("7", "1,500"), "'1,500' on line 3.*--decimal"),
         (with_x("7", "1.500"), "'1.500' on line 3.*--decimal"),
         (CLEAN.replace("b,", "NA,"), "'NA' on line 4.*--missing"),
+        (CLEAN.replace("b,", "#REF!,"), "'#REF!' on line 4"),
         (CLEAN.replace("p", "é").encode("cp1252"), "--encoding"),
         (b"PAR1 cut short", "as Parquet"),
         (b"PK\x03\x04 cut short", "as an Excel workbook"),
@@ -161,6 +162,16 @@ def test_ids_are_text(read):
 
 def test_an_id_that_is_also_a_term_is_a_number(read):
     assert read(CLEAN, ids=["id", "x"])["x"].tolist() == FRAME["x"].tolist()
+
+
+def test_labels_that_look_the_same_are_one(read):
+    content = "id,y,x\n\xe9 a,0,1\n,1,1\ne\u0301\xa0a,1,2\n"
+    assert read(content)["id"].dropna().tolist() == ["\xe9 a"] * 2
+
+
+def test_one_missing_word_does_not_settle_another(read):
+    with pytest.raises(DataError, match="could be a label"):
+        read(CLEAN.replace("b,", "NA,"), missing=["-99"])
 
 
 def test_a_stratum_may_be_called_total(read):
