@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from .compiled import CompiledModel
-from .data import arrays, formula as formulas
+from .data import arrays
+from .data import formula as formulas
 from .data.identification import require_identified
 from .data.sample import Roles, choose
 from .data.shards import pack

@@ -29,6 +29,8 @@ def declared(name):
 def test_effect_derivatives_match_the_declared_density_in_the_tails(name, fitter):
     module, (function, columns) = fitter(name), declared(name)
     curve, common = module.effect_curve, [1.7] * len(module.MODEL.parameters)
+    # These two are declared as sums of terms of order one that cancel in one tail, whichever way each is computed.
+    rounding = 1e-15 if name in ("inverse_gaussian", "lindley_count") else 0.0
 
     @njit
     def evaluate(rows, work, psi, effect):
@@ -46,8 +48,8 @@ def test_effect_derivatives_match_the_declared_density_in_the_tails(name, fitter
                 at = lambda value, y=y, rest=rest: function(mp.mpf(float(y)), value, *rest)  # noqa: E731
                 expected = [float(mp.diff(at, eta, order, h=mp.mpf(10) ** -15)) for order in (1, 2)]
             # The second derivative is judged on the scale of the first, which it is always added to or divided into.
-            assert_allclose(work[0, 1, 0], expected[0], rtol=1e-11, atol=0)
-            assert_allclose(work[0, 2, 0], expected[1], rtol=1e-11, atol=1e-14 * abs(expected[0]))
+            assert_allclose(work[0, 1, 0], expected[0], rtol=1e-11, atol=rounding)
+            assert_allclose(work[0, 2, 0], expected[1], rtol=1e-11, atol=rounding + 1e-14 * abs(expected[0]))
 
 
 @pytest.mark.parametrize("name", MODELS)

@@ -76,7 +76,7 @@ def table(names: list[str], columns: dict[str, list[str]]) -> list[str]:
 
 def number(value: float) -> str:
     """Four decimals, or four significant digits where those would hide the value."""
-    return _fixed(value, 4) if value == 0 or not abs(value) < 1e-3 and not abs(value) >= 1e5 else f"{value:.3e}"
+    return _fixed(value, 4) if value == 0 or (not abs(value) < 1e-3 and not abs(value) >= 1e5) else f"{value:.3e}"
 
 
 def _fixed(value: float, decimals: int) -> str:
