@@ -61,14 +61,22 @@ def fit(
     model: ModelArgument,
     data: Annotated[str, typer.Argument(help="A CSV, TSV, Parquet, Excel or Stata file, or - for standard input.")],
     formula: Annotated[str, typer.Argument(help="As in 'y ~ x1 + log(x2) | id'. It is run as Python code.")],
-    method: Annotated[str, typer.Option(help="auto, integrated, modified or profile.")] = "auto",
+    method: Annotated[
+        str, typer.Option(help="auto, conditional, projected, integrated, modified or profile.")
+    ] = "auto",
     plug_in: Annotated[str, typer.Option(help="fixed_point, mle, or values as x=0.5,shape=2.")] = "fixed_point",
-    weight_function: Annotated[str, typer.Option(help="auto or constant.")] = "auto",
-    integration: Annotated[str, typer.Option(help="auto, quadrature or laplace.")] = "auto",
+    weight_function: Annotated[str, typer.Option(help="auto, constant or fitted.")] = "auto",
+    integration: Annotated[str, typer.Option(help="auto, exact, quadrature or laplace.")] = "auto",
     vcov: Annotated[str, typer.Option(help="auto, model or sandwich.")] = "auto",
     cluster: Annotated[str | None, typer.Option(help="The column to cluster standard errors by.")] = None,
     offset: Annotated[str | None, typer.Option(help="A column to add to the predictor.")] = None,
+    time: Annotated[str | None, typer.Option(help="The column that orders each stratum's rows, for lag().")] = None,
     columns: Annotated[str | None, typer.Option(help="The model's declared columns, as trials=n.")] = None,
+    selected: Annotated[
+        bool | None, typer.Option(help="Whether strata were kept according to their responses.")
+    ] = None,
+    compare: Annotated[bool, typer.Option("--compare", help="Show maximum likelihood beside the estimates.")] = False,
+    partial_effects: Annotated[bool, typer.Option("--partial-effects", help="Add average partial effects.")] = False,
     threads: Annotated[int | None, typer.Option(help="All cores by default.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object in place of the table.")] = False,
     delimiter: Annotated[str | None, _file_option("One character, or tab. Found from the header by default.")] = None,
@@ -98,7 +106,7 @@ def fit(
     fitter, parsed = catalogue.fitter(model), parse(formula)
     bound = _pairs("--columns", columns) if columns else {}
     declared = [bound.get(name, name) for name in fitter.MODEL.columns]
-    needed = [*parsed.variables, *declared, *filter(None, [offset])]
+    needed = [*parsed.sources, *declared, *filter(None, [offset, time])]
     ids = [*parsed.strata, *filter(None, [cluster])]
     result = fitter.fit(
         formula,
@@ -110,14 +118,20 @@ def fit(
         vcov=vcov,
         cluster=cluster,
         offset=offset,
+        time=time,
         columns=bound,
+        selected=selected,
         threads=threads,
     )
+    effects = result.partial_effects() if partial_effects else None
     if as_json:
         tables = {"params": result.params.to_dict(), "bse": result.bse.to_dict()}
+        tables |= {} if effects is None else {"partial_effects": effects.to_dict("index")}
         print(json.dumps({"method": result.method, **tables, "llf": result.llf, "nobs": result.nobs}))
     else:
-        print(result.summary())
+        print(result.summary(compare=compare))
+        if effects is not None:
+            print(f"\nAverage partial effects\n{effects.to_string(float_format='{:.4g}'.format)}")
 
 
 def _pairs(option: str, text: str) -> dict[str, str]:

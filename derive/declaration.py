@@ -78,6 +78,8 @@ class Model:
     density, log_density
         One of the two: a SymPy expression in one ``Response``, one ``Predictor`` and any ``Parameter`` and
         ``Column`` symbols, with its normalising constant.
+    mean
+        The mean of the response, for partial effects. Needed only if it is infinite for some parameter values.
 
     Examples
     --------
@@ -94,8 +96,16 @@ class Model:
     predictors: tuple[Predictor, ...]
     parameters: tuple[Parameter, ...]
     columns: tuple[Column, ...]
+    mean: sp.Expr | None
 
-    def __init__(self, name: str, density: sp.Expr | None = None, *, log_density: sp.Expr | None = None) -> None:
+    def __init__(
+        self,
+        name: str,
+        density: sp.Expr | None = None,
+        *,
+        log_density: sp.Expr | None = None,
+        mean: sp.Expr | None = None,
+    ) -> None:
         _require_name(name, "Model")
         if (density is None) == (log_density is None):
             raise DeclarationError(f"Give model {name!r} exactly one of density= and log_density=.")
@@ -116,7 +126,10 @@ class Model:
                     f"{symbol.name!r} is bounded by {bound!r}. Only the response can have such a bound, "
                     "and the Column must appear in the density."
                 )
-        values = (name, expression, density is None, *role[Response], role[Predictor], role[Parameter], role[Column])
+        if mean is not None and not (isinstance(mean, sp.Expr) and mean.free_symbols <= {*symbols} - {*role[Response]}):
+            raise DeclarationError(f"The mean of {name!r} must be an expression in the density's other symbols.")
+        roles = (*role[Response], role[Predictor], role[Parameter], role[Column])
+        values = (name, expression, density is None, *roles, mean)
         for field, value in zip(self.__dataclass_fields__, values, strict=True):
             object.__setattr__(self, field, value)
 

@@ -75,7 +75,7 @@ class _Report:
 
     def _shown(self, expression: sp.Expr) -> sp.Expr:
         expression = expression.replace(unless_impossible, unless_impossible.definition)
-        return expression.replace(Expectation, lambda h, _: sp.Function("E")(h)).xreplace(self.declared)
+        return expression.replace(Expectation, lambda h, *_: sp.Function("E")(h)).xreplace(self.declared)
 
     def _information(self, a: Channel, b: Channel) -> sp.Expr:
         """Minus the mean second derivative, on the declared scale."""

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
+import numpy as np
+
 from .kernels import Point, Shard, Space
 from .support import Support
 
@@ -22,4 +24,10 @@ class CompiledModel:
     parameters: Mapping[str, Support]
     columns: Mapping[str, Support]
     certain_ends: tuple[str, ...]  # a stratum whose responses are all at one of these ends has no information
-    kernels: Mapping[str, Kernel]  # NAME holds the plug-in; NAME_tied exists if the likelihood depends on it
+    levels_off: bool  # if so, the integral over the effect diverges under a constant weight
+    informative_range: tuple[float, float] | None  # a bounded count's most informative predictor, and the scale there
+    exact_likelihood: str | None  # "conditional" or "marginal", if one is free of the effects
+    locate_response: Callable[[np.ndarray], None]
+    weigh_response: Callable[[np.ndarray], None]
+    # NAME holds the plug-in, and NAME_tied exists if the likelihood depends on one. NAME_lagged allows a lagged response.
+    kernels: Mapping[str, Kernel]

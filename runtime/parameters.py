@@ -28,6 +28,14 @@ class Parameters:
     def bounded(self) -> np.ndarray:
         return np.array([support != REAL for support in self.supports], bool)
 
+    def among(self, size: int) -> np.ndarray:
+        """Where they lie in a longer vector, which has other entries after the coefficients."""
+        return np.r_[: self.coefficients, size - len(self.names) + self.coefficients : size]
+
+    def extended(self, psi: np.ndarray, extra: np.ndarray) -> np.ndarray:
+        """Such a vector."""
+        return np.insert(psi, self.coefficients, extra)
+
     def position(self, name: str) -> int:
         if name not in self.names:
             raise OptionError(f"The fit has no parameter {name!r}. {suggestion(name, self.names, 'parameters')}")

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -37,19 +38,19 @@ class Support:
 
     # A parameter is estimated on a working scale without bounds: itself, its log or its logit.
 
-    def declared(self, working: float) -> float:
+    def declared(self, working: Any) -> Any:
         if self.lower == -math.inf:
             return working
         with np.errstate(over="ignore"):
             if self.upper == math.inf:
-                return self.lower + float(np.exp(working))
-            return self.lower + (float(self.upper) - self.lower) / (1.0 + float(np.exp(-working)))
+                return self.lower + np.exp(working)
+            return self.lower + (float(self.upper) - self.lower) / (1.0 + np.exp(-working))
 
-    def working(self, declared: float) -> float:
+    def working(self, declared: Any) -> Any:
         if self.lower == -math.inf:
             return declared
-        above = math.log(declared - self.lower)
-        return above if self.upper == math.inf else above - math.log(float(self.upper) - declared)
+        above = np.log(declared - self.lower)
+        return above if self.upper == math.inf else above - np.log(float(self.upper) - declared)
 
     def slope(self, declared: float) -> float:
         """The derivative of the declared value with respect to the working one."""

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import sympy as sp
 
-from ..symbolic.functions import Expectation, Total
+from ..symbolic.functions import Carried, Expectation, Total
 from .ir import Level
 
 
@@ -25,7 +25,7 @@ class Ref(NamedTuple):
 
 @dataclass(frozen=True)
 class Node:
-    kind: str  # number, literal, input, infix, call, choice, total or item
+    kind: str  # number, literal, input, infix, call, choice, total, carried or item
     text: str
     operands: tuple[Ref, ...]
     level: Level
@@ -45,11 +45,13 @@ class Graph:
         self,
         inputs: Mapping[sp.Symbol, Input],
         definitions: Mapping[sp.Expr, sp.Expr],
+        updates: Mapping[sp.Symbol, sp.Expr],
         row_weight: sp.Symbol,
         on_expectation: Callable[["Graph", sp.Expr], Ref],
     ) -> None:
         self.inputs, self.definitions, self.row_weight = inputs, definitions, row_weight
-        self.on_expectation = on_expectation
+        self.updates, self.on_expectation = updates, on_expectation
+        self.carried: dict[sp.Symbol, Ref] = {}
         self.nodes: list[Node] = []
         self.names: dict[int, str] = {}
         self._index: dict[Node, int] = {}
@@ -59,12 +61,27 @@ class Graph:
         level = reduce(Level.__or__, (self.nodes[ref.node].level for ref in operands), level)
         phase = max((self.nodes[ref.node].phase for ref in operands), default=0)
         if kind == "total":
-            level, phase = Level.NODE, phase + 1
+            level, phase = level & ~Level.ROW | Level.NODE, phase + 1
         node = Node(kind, text, operands, level, phase)
         if node not in self._index:
             self._index[node] = len(self.nodes)
             self.nodes.append(node)
         return Ref(self._index[node])
+
+    def handovers(self) -> dict[int, Ref]:
+        """For each carried value in use, what a row leaves in it for the next."""
+        found: dict[int, Ref] = {}
+        while pending := [symbol for symbol, ref in self.carried.items() if ref.node not in found]:
+            found |= {self.carried[symbol].node: self.lower(self.updates[symbol]) for symbol in pending}
+        return found
+
+    def _carried(self, carry: sp.Symbol) -> Ref:
+        level, pending, seen = Level.ROW | Level.NODE, [carry], set()
+        while pending:  # its update cannot be lowered yet, since that uses it
+            seen.add(symbol := pending.pop())
+            level |= self.inputs[symbol].level if symbol in self.inputs else level
+            pending += self.updates[symbol].free_symbols - seen if symbol in self.updates else []
+        return self.carried.setdefault(carry, self.add("carried", carry.name, level=level))
 
     def lower(self, e: sp.Basic) -> Ref:
         if e not in self._lowered:
@@ -80,6 +97,8 @@ class Graph:
             return self._number(float(e.evalf(30)) if e.is_finite else float(e))
         if isinstance(e, Total):
             return self.add("total", "", self.lower(self.row_weight * e.args[0]))
+        if isinstance(e, Carried):
+            return self._carried(e.args[0])
         if isinstance(e, Expectation):
             return self.on_expectation(self, e)
         if e.is_Add:

@@ -10,6 +10,7 @@ class Level(Flag):
     PARAMETER = 0
     ROW = auto()
     NODE = auto()  # the effect: a quadrature node, or a step of a search
+    COLUMN = auto()  # the column of a Jacobian that is built one column at a time
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class Routine:
     prelude: Sweep  # once a stratum
     entry: tuple[Statement, ...]  # once a node, before its sweeps
     sweeps: tuple[Sweep, ...]
+    column_sweeps: tuple[Sweep, ...]  # once a node for each column
     results: dict[str, str]  # code for each value that was asked for
     slots: dict[str, int]  # the column of the work table that holds each row value that was asked for
     width: int  # of the work table

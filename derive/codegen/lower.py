@@ -1,24 +1,24 @@
 """Lower symbolic programs to routines, binding their symbols to the tables that kernels receive."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import sympy as sp
 
 from ...runtime.kernels.layout import RESPONSE, ROW_WEIGHT
-from ..names import Names
-from ..symbolic.calculus import Vector
+from ..symbolic.calculus import RESTART, Stratum, Vector
 from ..symbolic.density import Density
 from ..symbolic.functions import Expectation, Total
-from ..symbolic.likelihoods import Program
+from ..symbolic.paths import FOLLOWS_LAG, LAG, LAG_CHANNEL
+from ..symbolic.program import ConditionalProgram, Program
 from .graph import Graph, Input, Ref
 from .ir import Level, Quadrature, Routine
-from .schedule import Schedule
+from .schedule import Outputs, Schedule
 
 # Names that the templates define.
-EFFECT, EFFECT0, STEP, PEAK, WEIGHT = sp.symbols("effect effect0 step peak weight", real=True)
+EFFECT, EFFECT0, STEP, PEAK, LOG_WEIGHT, WEIGHT = sp.symbols("effect effect0 step peak log_weight weight", real=True)
 
-_FIRST_MEAN, _FIRST_VECTOR = 0, 2  # rows of the vectors table
+_FIRST_VECTOR = 2  # the rows of the vectors table before this hold running means
 
 
 @dataclass(frozen=True)
@@ -28,123 +28,152 @@ class Kernel:
     program: Program
     routine: Routine
     vectors: int
-    projections: dict[int, list[tuple[int, int]]]  # for each predictor: (row of the vectors table, slot)
-    entries: list[tuple[int, str, str]]  # the parameters' entries: (row of the vectors table, column, code)
+    projections: dict[int, list[tuple[int, int | None]]]  # for each predictor: (row of the vectors table, slot)
+    entries: list[tuple[int, int, str, str]]  # the other channels: (row of the vectors table, channel, operator, code)
     score: int
     tilt: int | None
     pairs: list[tuple[int, int]]
     diagonal: list[tuple[int, int, int]]  # (channel, channel, slot)
+    column_entries: list[tuple[int, str]]  # (channel, code)
+    writes_columns: bool  # whether the first predictor's part of each column is left in the work table
 
 
-class Lowering:
-    def __init__(self, density: Density) -> None:
-        self.density = density
-        self.predictors = [channel for channel in density.channels if channel.is_predictor]
+def kernel(program: Program) -> Kernel:
+    stratum, jacobian = program.stratum, program.jacobian
+    predictors = sum(channel.is_predictor for channel in stratum.channels)
+    others = range(predictors, len(stratum.channels))
+    results, constants, mass, definitions = {"value": program.value}, {}, sp.S.One, {}
+    if program.tilt is not None:
+        constant, varying = program.tilt.log_density.as_independent(stratum.density.eta, as_Add=True)
+        mass = sp.Symbol("mass")
+        definitions[mass] = STEP * sp.exp(Total(varying) + LOG_WEIGHT - PEAK) * program.value
+        results, constants = {"mass": mass}, {"constant": WEIGHT * constant}
 
-    def _bindings(self, names: Names, level: Level, slot: str) -> tuple[dict[sp.Symbol, Input], dict[sp.Expr, sp.Expr]]:
-        """Where each symbol comes from. Row data are given ``level``; predictors start at ``slot`` of ``work``."""
-        density, count = self.density, len(self.predictors)
-        inputs = {symbol: Input(symbol.name, Level.NODE) for symbol in (EFFECT, EFFECT0, STEP, PEAK)}
-        inputs[WEIGHT] = Input(f"rows[t, {ROW_WEIGHT}]", level)
-        for column, symbol in enumerate((density.y, *density.columns), RESPONSE):
-            inputs[symbol] = Input(f"rows[t, {column}]", level)
-        definitions: dict[sp.Expr, sp.Expr] = {}
-        for a, channel in enumerate(density.channels):
-            sides = ((channel.symbol, EFFECT, "psi", f"{slot}{a}"), (channel.plug_in, EFFECT0, "plug_in", count + a))
-            for symbol, effect, vector, column in sides:
-                if channel.is_predictor:
-                    index = names.symbol(f"{symbol}_index")
-                    inputs[index] = Input(f"work[t, {column}]", level)
-                    definitions[symbol] = index + (effect if a == 0 else 0)
-                else:
-                    inputs[symbol] = Input(f"splat({vector}[{a - len(density.channels)}])", Level.PARAMETER)
-        return inputs, definitions
+    pairs = [*([(program.score, program.tilt.gradient)] if program.tilt else []), *jacobian.pairs]
+    distinct = dict.fromkeys([program.score, *(side for pair in pairs for side in pair)])
+    row: dict[Vector, int] = {vector: n for n, vector in enumerate(distinct, _FIRST_VECTOR)}
+    stored = {f"{n},{a}": WEIGHT * v[a] for v, n in row.items() for a in range(predictors) if v[a] != 0}
+    results |= {f"{n},{a}": Total(v[a]) for v, n in row.items() for a in others if v[a] != 0}
+    cells = {(a, b): e for a, line in enumerate(jacobian.diagonal) for b, e in enumerate(line) if e != 0}
+    accumulated = {f"diagonal {a},{b}": mass * WEIGHT * e for (a, b), e in cells.items()}
+    column = {a: e for a, e in enumerate(jacobian.column) if e != 0}
+    results |= {f"column {a}": mass * Total(e) for a, e in column.items() if a}
+    written = {"work[t, spare + j] +=": mass * WEIGHT * column[0]} if 0 in column else {}
 
-    def curve(self, name: str, results: Mapping[str, sp.Expr], slot: str = "") -> Routine:
-        """Totals of row expressions at one value of the effect, in a single loop."""
-        names = self.density.names.fork()
-        inputs, definitions = self._bindings(names, Level.ROW | Level.NODE, slot)
-        return self._routine(name, names, inputs, definitions, {key: Total(e) for key, e in results.items()})
+    outputs = Outputs(results, constants, stored, accumulated, written)
+    routine = _over_rows(program.name, stratum, outputs, Level.ROW, definitions=definitions)
+    return Kernel(
+        program,
+        routine,
+        vectors=_FIRST_VECTOR + len(row),
+        projections={a: [(n, routine.slots.get(f"{n},{a}")) for n in row.values()] for a in range(predictors)},
+        # The lag's coefficient is also one of the first predictor's, so its entry adds to what is there.
+        entries=[
+            (n, a, "+=" if stratum.channels[a] == LAG_CHANNEL else "=", routine.results[f"{n},{a}"])
+            for n in row.values()
+            for a in others
+            if f"{n},{a}" in results
+        ],
+        score=row[program.score],
+        tilt=row[program.tilt.gradient] if program.tilt else None,
+        pairs=[(row[left], row[right]) for left, right in pairs],
+        diagonal=[(a, b, routine.slots[f"diagonal {a},{b}"]) for a, b in cells],
+        column_entries=[(a, routine.results[f"column {a}"]) for a in column if a],
+        writes_columns=bool(written),
+    )
 
-    def pointwise(self, arguments: list[sp.Symbol], results: Mapping[str, sp.Expr]) -> Routine:
-        """Functions of the draw and of some fixed arguments."""
-        inputs = {symbol: Input(symbol.name, Level.PARAMETER) for symbol in arguments}
-        inputs[self.density.draw] = Input(self.density.draw.name, Level.NODE)
-        return self._routine("", self.density.names.fork(), inputs, {}, results)
 
-    def kernel(self, program: Program) -> Kernel:
-        density, stratum = self.density, program.stratum
-        inputs, definitions = self._bindings(stratum.names, Level.ROW, "")
-        definitions |= stratum.definitions
-        results, constants, mass = {"value": program.value}, {}, sp.S.One
-        if program.tilt is not None:
-            constant, varying = density.log_density.as_independent(density.eta, as_Add=True)
-            mass = sp.Symbol("mass")
-            definitions[mass] = STEP * sp.exp(Total(varying) - PEAK) * program.value
-            results["mass"], constants["constant"] = mass, WEIGHT * constant
+def conditional_kernel(program: ConditionalProgram) -> Routine:
+    """The routine that fills one count's cell in each row."""
+    written = {f"work[t, first + {c}] =": entry for c, entry in enumerate(program.cell)}
+    density = program.stratum.density
+    outputs = Outputs({"value": Total(density.log_density)}, {"total": WEIGHT * density.y}, written=written)
+    return _over_rows("conditional", program.stratum, outputs, Level.ROW)
 
-        pairs = [*([(program.score, program.tilt)] if program.tilt is not None else []), *program.jacobian.pairs]
-        distinct = dict.fromkeys([program.score, *(side for pair in pairs for side in pair)])
-        row: dict[Vector, int] = {vector: n for n, vector in enumerate(distinct, _FIRST_VECTOR)}
-        stored = {f"{n},{a}": WEIGHT * v[a] for v, n in row.items() for a in range(len(self.predictors))}
-        common = range(len(self.predictors), len(density.channels))
-        results |= {f"{n},{a}": Total(v[a]) if v[a] != 0 else v[a] for v, n in row.items() for a in common}
-        cells = {(a, b): e for a, line in enumerate(program.jacobian.diagonal) for b, e in enumerate(line) if e != 0}
-        accumulated = {f"diagonal {a},{b}": mass * WEIGHT * e for (a, b), e in cells.items()}
 
-        routine = self._routine(
-            program.name, stratum.names, inputs, definitions, results, stored, accumulated, constants
+def curve(name: str, stratum: Stratum, results: Mapping[str, sp.Expr], anywhere: bool = False) -> Routine:
+    """Totals of row expressions at one value of the effect, in a single loop.
+
+    With ``anywhere``, the caller says which parameters to use and where their predictors are.
+    """
+    outputs = Outputs({key: Total(expression) for key, expression in results.items()})
+    return _over_rows(name, stratum, outputs, Level.ROW | Level.NODE, anywhere)
+
+
+def pointwise(density: Density, arguments: Sequence[sp.Symbol], results: Mapping[str, sp.Expr]) -> Routine:
+    """Functions of the draw and of some fixed arguments."""
+    inputs = {symbol: Input(symbol.name, Level.PARAMETER) for symbol in arguments}
+    inputs[density.draw] = Input(density.draw.name, Level.NODE)
+    return _routine("", Stratum(density), inputs, {}, Outputs(results))
+
+
+def _over_rows(
+    name: str,
+    stratum: Stratum,
+    outputs: Outputs,
+    level: Level,
+    anywhere: bool = False,
+    definitions: Mapping[sp.Expr, sp.Expr] | None = None,
+) -> Routine:
+    """Bind each symbol to its source, giving row data ``level``, and lower."""
+    density, definitions = stratum.density, {**(definitions or {}), **stratum.definitions}
+    inputs = {s: Input(s.name, Level.NODE) for s in (EFFECT, EFFECT0, STEP, PEAK, LOG_WEIGHT, density.draw)}
+    inputs[WEIGHT] = Input(f"rows[t, {ROW_WEIGHT}]", level)
+    for column, symbol in enumerate((density.y, *density.columns, RESTART), RESPONSE):
+        inputs[symbol] = Input(f"rows[t, {column}]", level)
+    inputs[LAG] = Input("rows[t, point.first_covariate + point.lag]", level)
+    inputs[FOLLOWS_LAG] = Input("splat(point.follows_lag)", Level.PARAMETER)
+    predictors = sum(channel.is_predictor for channel in stratum.channels)
+    for a, (channel, seed) in enumerate(zip(stratum.channels, stratum.seeds, strict=True)):
+        by_column = Level.NODE | Level.COLUMN | (Level.ROW if channel.is_predictor else Level.NODE)
+        inputs[seed] = Input(f"loading(rows, {'t' if channel.is_predictor else 0}, point, {a}, j)", by_column)
+        current = ("psi", "slot") if anywhere else ("point.psi", a)
+        sides = ((channel.symbol, EFFECT, *current), (channel.plug_in, EFFECT0, "point.plug_in", predictors + a))
+        for symbol, effect, vector, slot in sides:
+            if channel.is_predictor:
+                index = stratum.names.symbol(f"{symbol}_index")
+                inputs[index] = Input(f"work[t, {slot}]", level)
+                definitions[symbol] = index + (effect if a == 0 else 0)
+            elif channel == LAG_CHANNEL:
+                inputs[symbol] = Input(f"splat({vector}[point.lag])", Level.PARAMETER)
+            elif channel in density.channels:
+                position = density.channels.index(channel) - len(density.channels)
+                inputs[symbol] = Input(f"splat({vector}[{position}])", Level.PARAMETER)
+    return _routine(name, stratum, inputs, definitions, outputs)
+
+
+def _routine(
+    name: str, stratum: Stratum, inputs: dict[sp.Symbol, Input], definitions: dict[sp.Expr, sp.Expr], outputs: Outputs
+) -> Routine:
+    density = stratum.density
+    roots = [expression for group in outputs.groups().values() for expression in group.values()]
+    by_law: dict[sp.Expr, list[sp.Expr]] = {}
+    for expectation in _expectations(roots, definitions):
+        by_law.setdefault(expectation.args[1], []).append(expectation)
+    functions = {law: f"{name}_expectations{f'_{n}' if n else ''}" for n, law in enumerate(by_law)}
+    arguments = {law: sorted(sp.Tuple(*group).free_symbols - {density.draw}, key=str) for law, group in by_law.items()}
+
+    def on_expectation(graph: Graph, e: sp.Expr) -> Ref:
+        law = e.args[1]
+        call = graph.add("call", functions[law], *map(graph.lower, arguments[law]))
+        return graph.add("item", str(by_law[law].index(e)), call)
+
+    updates = {symbol: carry.update for symbol, carry in stratum.carries.items()}
+    graph = Graph(inputs, definitions, updates, WEIGHT, on_expectation)
+    first_slot = 2 * sum(channel.is_predictor for channel in stratum.channels)
+    routine = Schedule(graph, stratum.names, first_slot).routine(outputs)
+    quadratures = tuple(
+        Quadrature(
+            functions[law],
+            tuple(map(str, arguments[law])),
+            tuple(map(str, group[0].args[2:])),
+            pointwise(
+                density, arguments[law], {"log_density": law} | {f"mean_{n}": e.args[0] for n, e in enumerate(group)}
+            ),
         )
-        return Kernel(
-            program,
-            routine,
-            vectors=_FIRST_VECTOR + len(row),
-            projections={
-                a: [(n, routine.slots[f"{n},{a}"]) for n in row.values()] for a in range(len(self.predictors))
-            },
-            entries=[(n, f"k - {common.stop - a}", routine.results[f"{n},{a}"]) for n in row.values() for a in common],
-            score=row[program.score],
-            tilt=None if program.tilt is None else row[program.tilt],
-            pairs=[(row[left], row[right]) for left, right in pairs],
-            diagonal=[(a, b, routine.slots[f"diagonal {a},{b}"]) for a, b in cells],
-        )
-
-    def _routine(
-        self,
-        name: str,
-        names: Names,
-        inputs: dict[sp.Symbol, Input],
-        definitions: dict[sp.Expr, sp.Expr],
-        results: Mapping[str, sp.Expr],
-        *row_outputs: Mapping[str, sp.Expr],
-    ) -> Routine:
-        outputs = [results, *row_outputs, {}, {}, {}][:4]
-        wanted = _expectations([e for group in outputs for e in group.values()], definitions)
-        arguments = sorted(sp.Tuple(*wanted).free_symbols | set(self._law(wanted)) - {self.density.draw}, key=str)
-        arguments = [symbol for symbol in arguments if symbol != self.density.draw]
-        function = f"{name}_expectations"
-
-        def on_expectation(graph: Graph, e: sp.Expr) -> Ref:
-            call = graph.add("call", function, *map(graph.lower, arguments))
-            return graph.add("item", str(wanted.index(e)), call)
-
-        graph = Graph(inputs, definitions, WEIGHT, on_expectation)
-        lowered = [{key: graph.lower(e) for key, e in group.items()} for group in outputs]
-        routine = Schedule(graph, names, *lowered, first_slot=2 * len(self.predictors)).routine()
-        if not wanted:
-            return routine
-        integrands = {f"mean_{n}": e.args[0] for n, e in enumerate(wanted)}
-        inner = self.pointwise(arguments, {"log_density": wanted[0].args[1]} | integrands)
-        law = tuple(map(str, self._law(wanted)))
-        return replace(routine, quadratures=(Quadrature(function, tuple(map(str, arguments)), law, inner),))
-
-    def _law(self, expectations: list[sp.Expr]) -> list[sp.Symbol]:
-        """The arguments of the density that the expectations are taken under."""
-        if not expectations:
-            return []
-        (log_density,) = {e.args[1] for e in expectations}
-        tied = log_density == self.density.draw_log_density
-        return [*self.density.columns, *(c.symbol if tied else c.plug_in for c in self.density.channels)]
+        for law, group in by_law.items()
+    )
+    return replace(routine, quadratures=quadratures)
 
 
 def _expectations(roots: list[sp.Expr], definitions: Mapping[sp.Expr, sp.Expr]) -> list[sp.Expr]:

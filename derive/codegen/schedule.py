@@ -2,37 +2,42 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+import sympy as sp
 
 from ..names import Names
 from .graph import Graph, Node, Ref
 from .ir import Level, Routine, Statement, Sweep
 
-# A place is (stage, in the row loop). Stages -2 and -1 are the setup and the prelude, 0 is the entry to a node,
-# and stage n is the node's sweep n.
+# A place is (stage, in the row loop). Stages -2 and -1 are the setup and the prelude, 0 is the entry to a node, and
+# stage n is the node's sweep n. The stages of the loop over columns count on from _COLUMNS.
 Place = tuple[int, bool]
-_SETUP, _PRELUDE = (-2, False), (-1, True)
+_SETUP, _PRELUDE, _COLUMNS = (-2, False), (-1, True), 100
 
 _BINDING = {"+": 1, "-": 1, "*": 2, "/": 2}
 _NEGATION, _ATOM = 3, 4
 _LONGEST_INLINE = 80  # characters
 
 
-class Schedule:
-    """``results`` are values for the template. Row values are ``stored`` in the work table or ``accumulated`` there
-    over the nodes, and the ``constants`` are totals of row values that do not depend on the node."""
+@dataclass(frozen=True)
+class Outputs:
+    """What a routine must compute."""
 
-    def __init__(
-        self,
-        graph: Graph,
-        names: Names,
-        results: Mapping[str, Ref],
-        stored: Mapping[str, Ref],
-        accumulated: Mapping[str, Ref],
-        constants: Mapping[str, Ref],
-        first_slot: int,
-    ) -> None:
+    results: Mapping[str, sp.Expr] = field(default_factory=dict)  # values for the template
+    constants: Mapping[str, sp.Expr] = field(default_factory=dict)  # totals of row values that are free of the node
+    stored: Mapping[str, sp.Expr] = field(default_factory=dict)  # row values, each put in a slot of the work table
+    accumulated: Mapping[str, sp.Expr] = field(default_factory=dict)  # the same, summed over the nodes
+    written: Mapping[str, sp.Expr] = field(default_factory=dict)  # row values, by the start of their statement
+
+    def groups(self) -> dict[str, Mapping[str, Any]]:
+        return {group.name: getattr(self, group.name) for group in fields(self)}
+
+
+class Schedule:
+    def __init__(self, graph: Graph, names: Names, first_slot: int) -> None:
         self.graph, self.names, self.width = graph, names, first_slot
-        self.results, self.stored, self.accumulated, self.constants = results, stored, accumulated, constants
         self.place: dict[int, Place] = {}
         self.users: dict[int, Counter[Place]] = defaultdict(Counter)
         self.code: dict[int, tuple[str, int]] = {}
@@ -41,60 +46,69 @@ class Schedule:
         self.loaded: set[tuple[int, Place]] = set()
         self.totals: dict[int, list[str]] = defaultdict(list)
 
-    def routine(self) -> Routine:
-        nodes = self.graph.nodes
-        outputs = [(ref, (nodes[ref.node].phase, False)) for ref in self.results.values()]
-        outputs += [(ref, _PRELUDE) for ref in self.constants.values()]
-        by_row = [*dict.fromkeys(self.stored.values()), *dict.fromkeys(self.accumulated.values())]
-        outputs += [(ref, self._sweep_for(ref)) for ref in by_row]
-        self._assign_places(outputs)
+    def routine(self, outputs: Outputs) -> Routine:
+        results, constants, stored, accumulated, written = (
+            {key: self.graph.lower(e) for key, e in group.items()} for group in outputs.groups().values()
+        )
+        handovers = self.graph.handovers()
+        by_row = [*dict.fromkeys(stored.values()), *dict.fromkeys(accumulated.values()), *written.values()]
+        self._assign_places(
+            [(ref, (self._stage(ref.node), False)) for ref in results.values()]
+            + [(ref, _PRELUDE) for ref in constants.values()]
+            + [(ref, self._sweep_for(ref.node)) for ref in by_row]
+            + [(ref, self._sweep_for(node)) for node, ref in handovers.items()]
+        )
         for node in sorted(self.place):
             self._spell(node)
-        slots = self._write_rows(self.stored, "=") | self._write_rows(self.accumulated, "+=")
-        for name, ref in self.constants.items():
-            self.totals[-1].append(name)
-            if (code := self._use(ref, _PRELUDE)) != "0.0":
-                self.statements[_PRELUDE].append(Statement(name, code, "+="))
-        results = {name: self._use(ref, (nodes[ref.node].phase, False)) for name, ref in self.results.items()}
-        last = max(stage for stage, _ in [*self.statements, (0, False)])
+        slots = self._write_slots(stored, "=") | self._write_slots(accumulated, "+=")
+        for start, ref in written.items():
+            self._write(self._sweep_for(ref.node), *start.rsplit(" ", 1), ref=ref)
+        self.totals[-1] += constants
+        for name, ref in constants.items():
+            if self.code[ref.node][0] != "0.0":
+                self._write(_PRELUDE, name, "+=", ref=ref)
+        self._hand_over(handovers)
+        codes = {name: self._use(ref, (self._stage(ref.node), False)) for name, ref in results.items()}
+        stages = sorted({stage for stage, _ in self.statements})
         return Routine(
             setup=tuple(self.statements[_SETUP]),
             prelude=self._sweep(-1),
             entry=tuple(self.statements[0, False]),
-            sweeps=tuple(self._sweep(stage) for stage in range(1, last + 1)),
-            results=results,
+            sweeps=tuple(self._sweep(stage) for stage in stages if 0 < stage < _COLUMNS),
+            column_sweeps=tuple(self._sweep(stage) for stage in stages if stage >= _COLUMNS),
+            results=codes,
             slots=slots,
             width=self.width,
-            operations=sum(stage > 0 and in_loop for stage, in_loop in self.place.values()),
+            operations=sum(0 < stage < _COLUMNS and in_loop for stage, in_loop in self.place.values()),
         )
 
     def _sweep(self, stage: int) -> Sweep:
-        return Sweep(
-            tuple(self.totals[stage]), tuple(self.statements[stage, True]), tuple(self.statements[stage, False])
-        )
+        body, after = self.statements[stage, True], self.statements[stage, False]
+        return Sweep(tuple(self.totals[stage]), tuple(body), tuple(after))
 
-    def _sweep_for(self, ref: Ref) -> Place:
-        return self.graph.nodes[ref.node].phase + 1, True
+    def _stage(self, index: int) -> int:
+        node = self.graph.nodes[index]
+        return node.phase + (_COLUMNS if Level.COLUMN in node.level else 0)
+
+    def _sweep_for(self, index: int) -> Place:
+        return self._stage(index) + 1, True
 
     def _assign_places(self, outputs: list[tuple[Ref, Place]]) -> None:
         for ref, place in outputs:
             self.users[ref.node][place] += 1
         for index in reversed(range(len(self.graph.nodes))):  # a node's users all come after it
             if index in self.users:
-                node = self.graph.nodes[index]
-                self.place[index] = place = self._place(node)
-                for ref in node.operands:
+                self.place[index] = place = self._place(index)
+                for ref in self.graph.nodes[index].operands:
                     self.users[ref.node][place] += 1
 
-    @staticmethod
-    def _place(node: Node) -> Place:
+    def _place(self, index: int) -> Place:
+        node = self.graph.nodes[index]
         if node.level == Level.PARAMETER:
             return _SETUP
         if node.level == Level.ROW:
             return _PRELUDE
-        if node.level == Level.NODE:
-            return node.phase, node.kind == "total"
-        return node.phase + 1, True
+        return self._sweep_for(index) if Level.ROW in node.level else (self._stage(index), node.kind == "total")
 
     def _spell(self, index: int) -> None:
         node, place, users = self.graph.nodes[index], self.place[index], self.users[index]
@@ -103,20 +117,22 @@ class Schedule:
             return
         code, binding = self._expression(node, place)
         is_local = list(users.items()) == [(place, 1)] and len(code) < _LONGEST_INLINE
-        if is_local and index not in self.graph.names and node.kind != "total":
+        if is_local and index not in self.graph.names and node.kind not in ("total", "carried"):
             self.code[index] = code, binding
             return
         stem = node.text if node.kind == "call" else "total" if node.kind == "total" else "v"
-        name = self.graph.names.get(index) or self.names.new(f"{stem}_{len(self.code)}")
+        wish = f"carried_{node.text}" if node.kind == "carried" else f"{stem}_{len(self.code)}"
+        name = self.graph.names.get(index) or self.names.new(wish)
         self.code[index] = name, _ATOM
-        if node.kind == "total":
+        if node.kind in ("total", "carried"):
             self.totals[place[0]].append(name)
-            self.statements[place].append(Statement(name, code, "+="))
-        elif node.kind != "input" or Level.ROW not in node.level:  # a row's inputs are loaded where they are used
-            self.statements[place].append(Statement(name, code))
-            if Level.ROW in node.level and set(users) != {place}:
-                self.slot[index] = self._new_slot()
-                self.statements[place].append(Statement(f"work[t, {self.slot[index]}]", name))
+        if node.kind == "input" and Level.ROW in node.level:
+            return  # it is loaded where it is used
+        if node.kind != "carried":
+            self.statements[place].append(Statement(name, code, "+=" if node.kind == "total" else "="))
+        if Level.ROW in node.level and set(users) != {place}:
+            self.slot[index] = self._new_slot()
+            self.statements[place].append(Statement(f"work[t, {self.slot[index]}]", name))
 
     def _expression(self, node: Node, place: Place) -> tuple[str, int]:
         if node.kind == "infix":
@@ -142,22 +158,33 @@ class Schedule:
                 self.statements[place].append(Statement(code, f"work[t, {self.slot[ref.node]}]"))
             self.loaded.add((ref.node, place))
         if ref.negated:
-            code, binding = (
-                (f"-{code}", min(binding, _NEGATION)) if binding >= _BINDING["*"] else (f"-({code})", _NEGATION)
-            )
+            is_product = binding >= _BINDING["*"]
+            code, binding = (f"-{code}", min(binding, _NEGATION)) if is_product else (f"-({code})", _NEGATION)
         return code if binding >= needed else f"({code})"
 
     def _new_slot(self) -> int:
         self.width += 1
         return self.width - 1
 
-    def _write_rows(self, values: Mapping[str, Ref], operator: str) -> dict[str, int]:
-        slots = {}
-        for ref in dict.fromkeys(values.values()):
-            slots[ref] = self._new_slot()
-            target, place = f"work[t, {slots[ref]}]", self._sweep_for(ref)
-            code = self._use(ref, place)
-            self.statements[place].append(Statement(target, code, operator))
+    def _write(self, place: Place, target: str, operator: str, *, ref: Ref) -> None:
+        code = self._use(ref, place)
+        self.statements[place].append(Statement(target, code, operator))
+
+    def _write_slots(self, values: Mapping[str, Ref], operator: str) -> dict[str, int]:
+        slots = {ref: self._new_slot() for ref in dict.fromkeys(values.values())}
+        for ref, slot in slots.items():
+            self._write(self._sweep_for(ref.node), f"work[t, {slot}]", operator, ref=ref)
             if operator == "+=":
-                self.statements[_PRELUDE].append(Statement(target, "0.0"))
+                self.statements[_PRELUDE].append(Statement(f"work[t, {slot}]", "0.0"))
         return {name: slots[ref] for name, ref in values.items()}
+
+    def _hand_over(self, handovers: dict[int, Ref]) -> None:
+        """End each loop by updating its carries, all from their old values."""
+        updates: dict[Place, list[Statement]] = defaultdict(list)
+        for node, ref in handovers.items():
+            name, place = self.code[node][0], self._sweep_for(node)
+            following = self.names.new(name.replace("carried_", "next_", 1))
+            self._write(place, following, "=", ref=ref)
+            updates[place].append(Statement(name, following))
+        for place, statements in updates.items():
+            self.statements[place] += statements

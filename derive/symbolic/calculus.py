@@ -3,19 +3,28 @@
 A quantity is built from row values, their totals, functions of the totals, and roots: effects that are defined by
 setting a total to zero. Its gradient is a ``Vector``: a coefficient for each row and channel, to be multiplied by
 that row's covariates and summed. The Jacobian of a vector is a matrix of row coefficients plus a few outer products.
-None of this depends on the number of covariates, or on the model beyond its row values.
+A carry is a value that each row hands to the next, as a Markov chain needs; where one depends on the parameters, the
+Jacobian is built a column at a time from tangents. None of this depends on the number of covariates, or on the model beyond its row values.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache
 
 import sympy as sp
 
-from .density import Density
-from .functions import Total, guarded_inverse
+from .density import Channel, Density
+from .functions import Carried, Total, guarded_inverse
 
 Vector = tuple[sp.Expr, ...]
+
+RESTART = sp.Symbol("restart", real=True)  # 1 in a row that does not follow on from the one before
+
+
+@dataclass(frozen=True)
+class Carry:
+    update: sp.Expr  # the next row's value, from this row's values and carries
+    reset: sp.Expr | None  # the value in a row that restarts; None to run on through it
 
 
 @dataclass(frozen=True)
@@ -29,10 +38,11 @@ class Root:
 
 @dataclass(frozen=True)
 class Jacobian:
-    """The sum over rows of diagonal[a][b] z_a z_b', plus left right' for each pair."""
+    """The sum over rows of diagonal[a][b] z_a z_b', plus left right' for each pair; or its column for one tangent."""
 
-    diagonal: tuple[Vector, ...]
-    pairs: tuple[tuple[Vector, Vector], ...]
+    diagonal: tuple[Vector, ...] = ()
+    pairs: tuple[tuple[Vector, Vector], ...] = ()
+    column: Vector = ()
 
 
 @cache
@@ -43,8 +53,11 @@ def _derivative(expression: sp.Expr, variable: sp.Symbol) -> sp.Expr:
 class Stratum:
     """The named quantities of one computation, in the order of their definition."""
 
-    def __init__(self, density: Density) -> None:
-        self.density, self.names = density, density.names.fork()
+    def __init__(self, density: Density, channels: tuple[Channel, ...] = ()) -> None:
+        self.density, self.names, self.channels = density, density.names.fork(), channels or density.channels
+        self.seeds = [self.names.symbol(f"d_{channel.symbol}") for channel in self.channels]  # one column's loadings
+        self.carries: dict[sp.Symbol, Carry] = {}
+        self._derived: dict[tuple[sp.Symbol, sp.Symbol | None], sp.Expr] = {}
         self.rows: dict[sp.Symbol, sp.Expr] = {}
         self.totals: dict[sp.Symbol, sp.Expr] = {}
         self.scalars: dict[sp.Symbol, sp.Expr] = {}
@@ -52,7 +65,13 @@ class Stratum:
 
     @property
     def definitions(self) -> dict[sp.Symbol, sp.Expr]:
-        return self.rows | {name: Total(term) for name, term in self.totals.items()} | self.scalars
+        carried = {
+            name: Carried(name)
+            if carry.reset is None
+            else sp.Piecewise((carry.reset, sp.Eq(RESTART, 1)), (Carried(name), True))
+            for name, carry in self.carries.items()
+        }
+        return self.rows | carried | {name: Total(term) for name, term in self.totals.items()} | self.scalars
 
     def _define(self, table: dict[sp.Symbol, sp.Expr], name: str, expression: sp.Expr) -> sp.Symbol:
         known = next((symbol for symbol, value in table.items() if value == expression), None)
@@ -68,24 +87,65 @@ class Stratum:
         """Name a function of totals and other scalars."""
         return expression if expression.is_Atom else self._define(self.scalars, name, expression)
 
-    def total(self, expression: sp.Expr) -> sp.Expr:
-        """The sum over rows of an expression in row values, whose coefficients may be scalars."""
+    def total(self, expression: sp.Expr, name: str | None = None) -> sp.Expr:
+        """The sum over rows of an expression in row values.
+
+        Unless it is named, it is split into terms whose totals can be shared, and its coefficients may be scalars.
+        """
+        if name is not None:
+            return expression if expression == 0 else self._define(self.totals, name, expression)
         total = sp.S.Zero
         for term in sp.Add.make_args(sp.expand(expression)):
-            coefficient, summand = term.as_independent(*self.rows, as_Add=False) if self.rows else (term, 1)
+            coefficient, summand = term.as_independent(*self.rows, *self.carries, as_Add=False)
             if coefficient != 0 and all(summand != root.term for root in self.roots):
                 label = "_".join(sorted(map(str, summand.free_symbols))) + ("" if summand.is_Symbol else "_product")
                 total += coefficient * self._define(self.totals, f"sum_{label}", summand)
         return total
 
     def partial(self, expression: sp.Expr, variable: sp.Symbol) -> sp.Expr:
-        """The derivative in one argument of the row values, with totals and scalars held."""
-        return sp.Add(
-            *(
-                expression.diff(symbol) * self.row(f"{symbol}_{variable}", _derivative(self.rows[symbol], variable))
-                for symbol in self._among(self.rows, expression)
+        """The derivative when one argument of the row values shifts in every row, with totals and scalars held."""
+        symbols = self._among(self.rows | self.carries, expression)
+        return sp.Add(*(expression.diff(symbol) * self._derivative(symbol, variable) for symbol in symbols))
+
+    def tangent(self, expression: sp.Expr) -> sp.Expr:
+        """The total derivative when each channel moves by its seed. No root may be involved."""
+        symbols = self._among(self.definitions, expression)
+        return sp.Add(*(expression.diff(symbol) * self._derivative(symbol, None) for symbol in symbols))
+
+    def _derivative(self, symbol: sp.Symbol, variable: sp.Symbol | None) -> sp.Expr:
+        """The partial derivative of a named quantity, or with no variable its tangent."""
+        if (symbol, variable) in self._derived:
+            return self._derived[symbol, variable]
+        name = f"d_{symbol}" if variable is None else f"{symbol}_{variable}"
+        derive = self.tangent if variable is None else lambda expression: self.partial(expression, variable)
+        if symbol in self.carries:
+            if not self._moves(symbol, [c.symbol for c in self.channels] if variable is None else [variable]):
+                return sp.S.Zero
+            carry = self.carries[symbol]
+            result = self._derived[symbol, variable] = self.names.symbol(name)  # first, since its update uses it
+            self.carries[result] = carry
+            self.carries[result] = Carry(derive(carry.update), None if carry.reset is None else derive(carry.reset))
+        elif symbol in self.totals:
+            result = self.total(derive(self.totals[symbol]), name)
+        elif symbol in self.scalars:
+            result = self.scalar(name, derive(self.scalars[symbol]))
+        elif variable is None:
+            result = sp.Add(
+                *(seed * self.partial(symbol, c.symbol) for seed, c in zip(self.seeds, self.channels, strict=True))
             )
-        )
+        else:
+            result = self.row(name, _derivative(self.rows[symbol], variable))
+        self._derived[symbol, variable] = result
+        return result
+
+    def _moves(self, carry: sp.Symbol, variables: list[sp.Symbol]) -> bool:
+        """Whether a carry depends on any of the variables."""
+        pending, seen = [carry], set()
+        while pending:
+            seen.add(symbol := pending.pop())
+            if symbol in self.carries:
+                pending += self.carries[symbol].update.free_symbols - seen
+        return any(self.rows[symbol].has(*variables) for symbol in seen & self.rows.keys())
 
     def gradient(self, quantity: sp.Expr | Root) -> Vector:
         """The total derivative of a scalar or a root, by the adjoint method."""
@@ -94,7 +154,7 @@ class Stratum:
             pull = self.total(self.partial(lagrangian, root.predictor)) + int(root == quantity)
             inverse = self.scalar("inverse", guarded_inverse(self.total(self.partial(root.term, root.predictor))))
             lagrangian -= self.scalar(f"{root.name}_multiplier", pull * inverse) * root.term
-        return tuple(self.partial(lagrangian, channel.symbol) for channel in self.density.channels)
+        return tuple(self.partial(lagrangian, channel.symbol) for channel in self.channels)
 
     def _row_sensitivity(self, quantity: sp.Expr) -> sp.Expr:
         """A row expression whose total changes, to first order, as the quantity does."""
@@ -110,7 +170,9 @@ class Stratum:
 
     def jacobian(self, vector: Vector) -> Jacobian:
         """The total derivative of a vector; row j of the result is the gradient of its entry j."""
-        channels = [channel.symbol for channel in self.density.channels]
+        channels = [channel.symbol for channel in self.channels]
+        if any(self._moves(carry, channels) for carry in self.carries):
+            return Jacobian(column=tuple(map(self.tangent, vector)))
         diagonal = tuple(tuple(self.partial(entry, channel) for channel in channels) for entry in vector)
         pairs = [
             (tuple(self.partial(entry, root.predictor) for entry in vector), self.gradient(root)) for root in self.roots
@@ -123,22 +185,30 @@ class Stratum:
 
     def tied(self) -> tuple["Stratum", Callable[[sp.Expr], sp.Expr]]:
         """This computation with the plug-in moving with the parameters, and a map that carries quantities there."""
-        other = Stratum(self.density)
+        other = Stratum(self.density, self.channels)
+        images: dict[sp.Symbol, sp.Symbol] = {}
+        ties = {channel.plug_in: channel.symbol for channel in self.channels}
 
-        @cache
         def image(symbol: sp.Symbol) -> sp.Expr:
+            if symbol in self.carries:
+                if symbol not in images:
+                    images[symbol], old = other.names.symbol(symbol.name), self.carries[symbol]
+                    other.carries[images[symbol]] = Carry(
+                        convert(old.update), None if old.reset is None else convert(old.reset)
+                    )
+                return images[symbol]
             if symbol in self.rows:
-                return other.row(symbol.name, self.density.tie(self.rows[symbol]))
+                return other.row(symbol.name, self.rows[symbol].xreplace(ties))
             if symbol in self.totals:
-                return other.total(carry(self.totals[symbol]))
-            return other.scalar(symbol.name, carry(self.scalars[symbol]))
+                return other.total(convert(self.totals[symbol]))
+            return other.scalar(symbol.name, convert(self.scalars[symbol]))
 
-        def carry(expression: sp.Expr) -> sp.Expr:
+        def convert(expression: sp.Expr) -> sp.Expr:
             return expression.xreplace({s: image(s) for s in self._among(self.definitions, expression)})
 
-        return other, carry
+        return other, convert
 
     @staticmethod
-    def _among(table: dict[sp.Symbol, sp.Expr], expression: sp.Basic) -> list[sp.Symbol]:
+    def _among(table: Iterable[sp.Symbol], expression: sp.Basic) -> list[sp.Symbol]:
         used = expression.free_symbols
         return [symbol for symbol in table if symbol in used]

@@ -47,6 +47,7 @@ class Density:
     columns: tuple[sp.Symbol, ...]
     channels: tuple[Channel, ...]  # the predictor that holds the stratum effect is first
     written: sp.Expr  # the declared density or log-density, in these symbols
+    written_mean: sp.Expr | None
 
     @property
     def support(self) -> Support:
@@ -97,12 +98,13 @@ class Density:
             jacobian = sp.log(self.upper - _exact(self.support.lower)) - log1pexp(self.draw) - log1pexp(-self.draw)
         return self.log_at(constrain(self.draw, self.support)) + jacobian
 
+    @property
+    def law(self) -> tuple[sp.Symbol, ...]:
+        """The symbols that the distribution of the response depends on."""
+        return (*self.columns, *(channel.symbol for channel in self.channels))
+
     def at_plug_in(self, expression: sp.Expr) -> sp.Expr:
         return expression.xreplace({channel.symbol: channel.plug_in for channel in self.channels})
-
-    def tie(self, expression: sp.Expr) -> sp.Expr:
-        """The expression where the plug-in equals the parameters."""
-        return expression.xreplace({channel.plug_in: channel.symbol for channel in self.channels})
 
 
 def constrain(working: sp.Expr, support: Support) -> sp.Expr:
@@ -123,11 +125,15 @@ def restate(model: Model, names: Names) -> Density:
         scale = "" if role.support.lower == -math.inf else "log_" if role.support.upper == math.inf else "logit_"
         symbol = names.symbol(scale + role.name)
         channels.append(Channel(role, symbol, names.symbol(f"{symbol}0")))
-    written = model.expression.xreplace(data | {channel.declared: channel.value for channel in channels})
-    written = written.xreplace({number: _exact(float(number)) for number in written.atoms(sp.Float)})
+
+    def rewritten(expression: sp.Expr) -> sp.Expr:
+        exact = {number: _exact(float(number)) for number in expression.atoms(sp.Float)}
+        return expression.xreplace(data | exact | {channel.declared: channel.value for channel in channels})
+
+    written, mean = rewritten(model.expression), None if model.mean is None else rewritten(model.mean)
     y, *columns = data.values()
-    density = Density(model, names, y, sp.Symbol("draw", real=True), tuple(columns), tuple(channels), written)
-    _require_known_functions(density, written.atoms(sp.core.function.AppliedUndef, sp.Integral, sp.Sum, sp.Product))
+    density = Density(model, names, y, sp.Symbol("draw", real=True), tuple(columns), tuple(channels), written, mean)
+    require_known_functions(density, written.atoms(sp.core.function.AppliedUndef, sp.Integral, sp.Sum, sp.Product))
     _require_values(density)
     _require_smooth(density)
     _require_unit_mass(density)
@@ -138,7 +144,7 @@ def _exact(number: float) -> sp.Expr:
     return sp.Rational(repr(number)) if math.isfinite(number) else sp.oo
 
 
-def _require_known_functions(density: Density, calls: set[sp.Expr]) -> None:
+def require_known_functions(density: Density, calls: set[sp.Expr]) -> None:
     if unknown := sorted(
         {call.func.__name__ for call in calls if not (isinstance(call, _SUPPORTED) or call.is_number)}
     ):
@@ -159,7 +165,7 @@ def _require_values(density: Density) -> None:
                 "It must be one for every real value of the predictor, so write the link into it, "
                 "and check the declared supports."
             )
-    _require_known_functions(density, density.log_density.atoms(sp.Function, sp.Min, sp.Max))
+    require_known_functions(density, density.log_density.atoms(sp.Function, sp.Min, sp.Max))
     if not density.probes.agree(written, density.log_density):
         raise DeclarationError(
             f"The logarithm of the density of {density.model.name!r} could not be simplified correctly. "

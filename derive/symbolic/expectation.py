@@ -12,8 +12,9 @@ from functools import cached_property
 import numpy as np
 import sympy as sp
 
-from .density import Density, constrain
-from .functions import expectation, expit, unless_impossible
+from ...runtime.errors import DeclarationError
+from .density import Density, constrain, require_known_functions
+from .functions import expectation, expit, guarded_inverse, unless_impossible
 from .stabilise import exponential
 
 # Builds the quantity to average from the log-density, in whichever form the expectation needs it.
@@ -31,6 +32,15 @@ class Family:
     mean: sp.Expr
     statistic_slope: sp.Expr  # dT/dy
     origin: sp.Expr  # the response at which T is taken to be zero
+
+
+@dataclass(frozen=True)
+class Moments:
+    """What projecting a score needs of one row, with s its score in the predictor and v = s' + s**2."""
+
+    with_score: tuple[sp.Expr, ...]  # E(l_a s) for each channel a
+    with_second: tuple[sp.Expr, ...]  # E(l_a v)
+    second_variance: sp.Expr  # E(v**2)
 
 
 class Expectations:
@@ -51,17 +61,58 @@ class Expectations:
             closed = family.slope * _difference(density.at_plug_in(family.mean), family.mean)
             if self._confirms(closed, self.score, law):
                 return closed
-        return expectation(self.score(density.draw_log_density), law)
+        return expectation(self.score(density.draw_log_density), law, *map(density.at_plug_in, density.law))
 
     def of(self, quantity: Quantity) -> sp.Expr:
         """The mean of a quantity when the data are drawn at the same parameters."""
         density = self.density
         if density.outcomes:
-            return self._binary(quantity, density.tie)
+            return self._binary(quantity, lambda probability: probability)
         closed = self._from_moments(quantity(density.log_density))
         if closed is not None and self._confirms(closed, quantity, density.draw_log_density):
             return closed
-        return expectation(quantity(density.draw_log_density), density.draw_log_density)
+        return expectation(quantity(density.draw_log_density), density.draw_log_density, *density.law)
+
+    @cached_property
+    def moments(self) -> Moments:
+        density, eta = self.density, self.density.eta
+        symbols = [channel.symbol for channel in density.channels]
+        if density.outcomes:  # on two outcomes any function with mean zero is a multiple of the score
+            zero, one = map(self.score, density.outcomes)
+            ratio = sp.expand(one + one.diff(eta) / one)
+            if ratio.as_numer_denom()[1].has(eta):
+                ratio = one + one.diff(eta) * guarded_inverse(one)
+            with_score = tuple(-zero * density.outcomes[1].diff(symbol) for symbol in symbols)
+            return Moments(with_score, tuple(ratio * moment for moment in with_score), ratio**2 * with_score[0])
+
+        def second(ell: sp.Expr) -> sp.Expr:
+            return ell.diff(eta).diff(eta) + ell.diff(eta) ** 2
+
+        # A function f with mean zero has E(f l_a) = -E(f_a), which spares the mean of a parameter's own score.
+        with_score = tuple(self.of(lambda ell, a=a: -self.score(ell).diff(a)) for a in symbols)
+        with_second = tuple(self.of(lambda ell, a=a: -second(ell).diff(a)) for a in symbols)
+        return Moments(with_score, with_second, self.of(lambda ell: second(ell) ** 2))
+
+    @cached_property
+    def response_mean(self) -> sp.Expr | None:
+        """The mean of the response; None if it is not declared and is infinite for some parameters."""
+        density, probes = self.density, self.density.probes
+        if density.outcomes:
+            return exponential(density.outcomes[1])
+        if self.family is not None and self.family.statistic_slope == 1:
+            return self.family.mean
+        response = density.draw if density.support.integer else constrain(density.draw, density.support)
+        reach = 25.0 if response.has(sp.exp) else 1e7
+        sizes = [probes.means(abs(response), density.draw_log_density, limit) for limit in (reach, math.inf)]
+        is_finite = np.isclose(*sizes, rtol=1e-3, atol=0)
+        if density.written_mean is None:
+            return expectation(response, density.draw_log_density, *density.law) if is_finite.all() else None
+        mean = density.stabiliser.expression(density.written_mean)
+        require_known_functions(density, mean.atoms(sp.Function))
+        agrees = np.isclose(probes.values(mean), probes.means(response, density.draw_log_density), rtol=1e-4)
+        if not agrees[is_finite].all():
+            raise DeclarationError(f"The declared mean of {density.model.name!r} is not the mean of its density.")
+        return mean
 
     def _binary(self, quantity: Quantity, law: Callable[[sp.Expr], sp.Expr]) -> sp.Expr:
         values = [quantity(outcome) for outcome in self.density.outcomes]

@@ -86,16 +86,23 @@ class Total(sp.Function):
     """The sum of a row's value over the stratum."""
 
 
+class Carried(sp.Function):
+    """The value that the previous row left for a carry; zero at the first row."""
+
+
 class Expectation(sp.Function):
-    """Expectation(h, log_density): the mean of h over a draw of the response, left to generated quadrature."""
+    """Expectation(h, log_density, *law): the mean of h over a draw of the response, left to generated quadrature.
+
+    ``law`` holds the arguments that the log-density was given.
+    """
 
     def _eval_derivative(self, variable: sp.Symbol) -> sp.Expr:
-        integrand, log_density = self.args
-        return expectation(integrand.diff(variable) + integrand * log_density.diff(variable), log_density)
+        integrand, log_density, *law = self.args
+        return expectation(integrand.diff(variable) + integrand * log_density.diff(variable), log_density, *law)
 
 
-def expectation(integrand: sp.Expr, log_density: sp.Expr) -> sp.Expr:
-    return sp.S.Zero if integrand == 0 else Expectation(integrand, log_density)
+def expectation(integrand: sp.Expr, log_density: sp.Expr, *law: sp.Expr) -> sp.Expr:
+    return sp.S.Zero if integrand == 0 else Expectation(integrand, log_density, *law)
 
 
 def plain(expression: sp.Expr) -> sp.Expr:

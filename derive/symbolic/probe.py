@@ -66,15 +66,18 @@ class Probes:
         signs = set(np.sign(self.values(expression)))
         return int(signs.pop()) if signs in ({1.0}, {-1.0}) else 0
 
-    def means(self, integrand: sp.Expr, log_density: sp.Expr) -> list[float]:
-        """The integral or sum over ``draw`` of integrand * exp(log_density) at each point, on a dense grid."""
+    def means(self, integrand: sp.Expr, log_density: sp.Expr, reach: float = math.inf) -> list[float]:
+        """The integral or sum over ``draw`` of integrand * exp(log_density) at each point, on a dense grid.
+
+        Draws beyond ``reach`` are left out.
+        """
         function = sp.lambdify(self.symbols, [plain(integrand), plain(log_density)], ["scipy", "numpy"])
         means = []
         for point in self.points:
             nodes, weights = self._grid(float(self.upper.subs(point)))
             with np.errstate(all="ignore"):
                 values, logs = function(*(point | {self.draw: nodes}).values())
-                terms = weights * np.real(values) * np.exp(np.real(logs))
+                terms = (abs(nodes) < reach) * weights * np.real(values) * np.exp(np.real(logs))
             means.append(float(np.nansum(np.where(np.isinf(terms) & (abs(nodes) > 30), 0.0, terms))))
         return means
 

@@ -24,6 +24,9 @@ class Stabiliser:
         expression = _standard_functions(expression)
         return _cancel(self.log(expression) if not is_log else self.value(expression))
 
+    def expression(self, expression: sp.Expr) -> sp.Expr:
+        return self.value(_standard_functions(expression))
+
     def value(self, e: sp.Expr) -> sp.Expr:
         """A stable form of ``e``."""
         if isinstance(e, sp.log):

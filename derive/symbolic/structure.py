@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 
+import numpy as np
 import sympy as sp
 
 from .density import Density
@@ -16,12 +17,33 @@ class Structure:
     levels_off: bool  # an infinite effect leaves every response possible, so a constant weight has no integral
     zse_solution: sp.Expr | None  # the effect in terms of the ZSE parameter, where there is a closed form
     zse_is_shift: bool  # the two differ by a constant, so the integrated likelihood needs no plug-in
+    is_group_effect: bool  # the effect is a location or a scale of the response
+    canonical_slope: sp.Expr | None  # a, if the response is a count and enters with the predictor only as a eta y
+    curvature_rate: sp.Expr | None  # c, if the curvature in the predictor is proportional to exp(c eta)
+    informative_range: tuple[float, float] | None  # for a bounded count: where a row tells most, and the scale there
+
+    @property
+    def exact_likelihood(self) -> str | None:
+        """The kind of likelihood that is free of the effects, if there is one."""
+        if self.canonical_slope is not None:
+            return "conditional"
+        return "marginal" if self.is_group_effect else None
 
 
 def analyse(density: Density, expectations: Expectations) -> Structure:
     solution = _solve_zse(density, expectations.zse_term)
-    is_shift = _is_group_effect(density) or (solution is not None and not (solution - PHI).has(PHI))
-    return Structure(_certain_ends(density), _levels_off(density), solution, is_shift)
+    is_group_effect = _is_group_effect(density)
+    is_shift = is_group_effect or (solution is not None and not (solution - PHI).has(PHI))
+    return Structure(
+        _certain_ends(density),
+        _levels_off(density),
+        solution,
+        is_shift,
+        is_group_effect,
+        _canonical_slope(density, expectations),
+        _curvature_rate(density),
+        _informative_range(density, expectations),
+    )
 
 
 PHI = sp.Symbol("phi", real=True)
@@ -66,6 +88,48 @@ def _is_group_effect(density: Density) -> bool:
         density.probes.is_constant((speed * log_density.diff(y) + stretch) / log_density.diff(eta))
         for speed, stretch in moves
     )
+
+
+def _canonical_slope(density: Density, expectations: Expectations) -> sp.Expr | None:
+    if density.outcomes:
+        slope = expectations.score(density.outcomes[1] - density.outcomes[0])
+    elif density.support.integer and expectations.family and expectations.family.statistic_slope == 1:
+        slope = expectations.family.slope
+    else:
+        return None
+    return _free_of_the_row(density, slope)
+
+
+def _curvature_rate(density: Density) -> sp.Expr | None:
+    curvature = density.log_density.diff(density.eta).diff(density.eta)
+    return None if curvature == 0 else _free_of_the_row(density, curvature.diff(density.eta) / curvature)
+
+
+def _free_of_the_row(density: Density, expression: sp.Expr) -> sp.Expr | None:
+    """The expression without the predictor and the data, if it turns out not to depend on them."""
+    point = density.probes.points[0]
+    fixed = expression.subs(
+        {s: sp.nsimplify(point[s], rational=True) for s in (density.eta, density.y, *density.columns)}
+    )
+    if not density.probes.agree(expression, fixed):
+        return None
+    return sp.simplify(plain(fixed)) if fixed.free_symbols else sp.nsimplify(round(float(plain(fixed)), 12))
+
+
+def _informative_range(density: Density, expectations: Expectations) -> tuple[float, float] | None:
+    """The predictor at which one trial has most information, and one over the root of that information."""
+    if not density.support.integer or density.upper == sp.oo:
+        return None
+    typical = {symbol: int(symbol in density.columns) for symbol in density.law if symbol != density.eta}
+    terms = []
+    for outcome in range(int(density.upper.subs(typical)) + 1):
+        ell = density.log_density.subs(density.y, outcome).subs(typical)
+        terms.append(sp.exp(ell) * ell.diff(density.eta) ** 2)
+    grid = np.arange(-1000, 1001) / 100
+    with np.errstate(all="ignore"):
+        values = sp.lambdify(density.eta, plain(sp.Add(*terms)), ["scipy", "numpy"])(grid)
+    best = int(np.argmax(np.where(np.isfinite(values), values, 0.0)))
+    return float(grid[best]), round(float(values[best]) ** -0.5, 3)
 
 
 def _solve_zse(density: Density, term: sp.Expr) -> sp.Expr | None:

@@ -18,6 +18,7 @@ def as_table(
     names: Sequence[str] | None,
     offset: Any,
     cluster: Any,
+    time: Any,
     columns: Mapping[str, Any] | None,
 ) -> tuple[Formula, pd.DataFrame, Roles]:
     covariates = _covariates(X, names)
@@ -33,6 +34,7 @@ def as_table(
     roles = Roles(
         offset=None if offset is None else add("offset", offset),
         cluster=None if cluster is None else add("cluster", cluster),
+        time=None if time is None else add("time", time),
         columns={name: add(name, values) for name, values in (columns or {}).items()},
     )
     if len({len(values) for values in table.values()}) > 1:

@@ -1,7 +1,9 @@
 """Split ``response ~ terms | stratum`` into its parts. formulaic expands the terms."""
 
+import ast
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cache
 
 import formulaic
 from formulaic.errors import FormulaicError
@@ -11,6 +13,8 @@ from formulaic.parser.types import Factor, Term
 from ..errors import DataError
 
 _EXAMPLE = "'y ~ x1 + x2 | id'"
+_HELPERS = ("np", "contr", "Treatment", "Poly", "Sum", "Helmert", "Diff", "int", "float", "str", "bool")
+_LAG = re.compile(r"(?<![\w.`])lag\s*\(\s*(?:`([^`]+)`|([^\W\d][\w.]*))\s*(?:,\s*([1-9]\d{0,3})\s*)?\)")
 
 
 @dataclass(frozen=True)
@@ -19,11 +23,18 @@ class Formula:
     terms: tuple[Term, ...]  # without the intercept, which the stratum effects absorb
     offsets: tuple[Term, ...]
     strata: tuple[str, ...]  # several columns make one id
+    crossed: tuple[str, ...] = ()  # further factors after the bar; ``terms`` ends with their dummies
+    lags: dict[str, tuple[str, int]] = field(default_factory=dict)  # for each lagged column: its source, and how far
 
     @property
     def variables(self) -> list[str]:
         """The columns that the response, the terms and the offsets use."""
         return [name for term in (self.response, *self.terms, *self.offsets) for name in variables(term)]
+
+    @property
+    def sources(self) -> list[str]:
+        """The same, with each lagged column replaced by the one it is made from."""
+        return [self.lags[name][0] if name in self.lags else name for name in self.variables]
 
 
 def column_term(name: str) -> Term:
@@ -36,11 +47,24 @@ def plain_column(term: Term) -> str | None:
     return first.expr if not others and first.eval_method == Factor.EvalMethod.LOOKUP else None
 
 
+def display_name(column: str) -> str:
+    return re.sub(r"`(lag\([^`]*\))`", r"\1", column)
+
+
 def variables(term: Term) -> list[str]:
-    if name := plain_column(term):
-        return [name]
-    found = formulaic.SimpleFormula([term]).required_variables
-    return sorted(str(name) for name in found if name.Role.CALLABLE not in name.roles)
+    return [name for factor in term.factors for name in _variables(factor.expr, factor.eval_method)]
+
+
+@cache
+def _variables(code: str, kind: Factor.EvalMethod) -> tuple[str, ...]:
+    """The columns in one factor: every name that is not called, is not a module and is not one of formulaic's."""
+    if kind != Factor.EvalMethod.PYTHON:
+        return (code,) if kind == Factor.EvalMethod.LOOKUP else ()
+    quoted = re.findall(r"`([^`]+)`", code)
+    nodes = list(ast.walk(ast.parse(re.sub(r"`[^`]+`", "(0)", code), mode="eval")))
+    called = {node.func for node in nodes if isinstance(node, ast.Call)}
+    names = [node.id for node in nodes if isinstance(node, ast.Name) and node not in called]
+    return (*quoted, *(name for name in names if name not in _HELPERS))
 
 
 def parse(text: str) -> Formula:
@@ -49,7 +73,9 @@ def parse(text: str) -> Formula:
     try:
         left, right, strata = _split(text)
         _require_no_bare_power(right)
+        (ids, *crossed), (right, lags) = _factors(strata), _name_lags(right)
         responses, terms = _terms(left), _terms(right)
+        terms += [_terms(f"C({name})" if name.isidentifier() else f"C(`{name}`)")[0] for (name,) in crossed]
     except (FormulaicError, SyntaxError) as error:
         cause = re.sub(r"\x1b\[[\d;]*m", "", str(error)).split("\n")[0]
         raise DataError(f"Cannot read the formula {text!r}: {cause}") from error
@@ -60,7 +86,8 @@ def parse(text: str) -> Formula:
     offsets = tuple(term for term in terms if any(factor.expr.startswith("offset(") for factor in term.factors))
     if nested := [term for term in offsets if len(term.factors) > 1]:
         raise DataError(f"An offset cannot be part of an interaction, as it is in {str(nested[0])!r}.")
-    return Formula(responses[0], tuple(term for term in terms if term not in offsets), offsets, _strata(strata))
+    covariates = tuple(dict.fromkeys(term for term in terms if term not in offsets))
+    return Formula(responses[0], covariates, offsets, ids, tuple(name for (name,) in crossed), lags)
 
 
 def _split(text: str) -> tuple[str, str, str]:
@@ -100,12 +127,37 @@ def _require_no_bare_power(text: str) -> None:
             raise DataError(f"In a formula {written} means just {base.token}. For a power, write I({written}).")
 
 
-def _strata(text: str) -> tuple[str, ...]:
+def _name_lags(text: str) -> tuple[str, dict[str, tuple[str, int]]]:
+    """Replace each call of lag with the name of a column that will hold it."""
+    lags = {}
+
+    def name(call: re.Match[str]) -> str:
+        source, steps = call[1] or call[2], int(call[3] or 1)
+        lags[label := f"lag({source})" if steps == 1 else f"lag({source}, {steps})"] = source, steps
+        return f"`{label}`"
+
+    if re.search(r"(?<![\w.`])lag\s*\(", _LAG.sub("", text)):
+        raise DataError(
+            "lag takes a column and, if more than one, a number of periods: lag(x) or lag(x, 2). "
+            "Apply any function to the result, as in log(lag(x))."
+        )
+    return _LAG.sub(name, text), lags
+
+
+def _factors(text: str) -> list[tuple[str, ...]]:
+    """The columns of each factor after the bar."""
     tokens = list(tokenize(text))
-    names, joints = tokens[::2], tokens[1::2]
+    names, joints = tokens[::2], ["+", *(token.token for token in tokens[1::2])]
     is_well_formed = len(tokens) % 2 and all(token.kind.value == "name" for token in names)
-    if not (is_well_formed and all(token.token in ("^", ":") for token in joints)):
+    if not (is_well_formed and set(joints) <= {"+", "^", ":"}):
         raise DataError(
             f"After '|' give the column that identifies the strata, or several as a^b, not {text.strip()!r}."
         )
-    return tuple(token.token for token in names)
+    factors: list[tuple[str, ...]] = []
+    for joint, name in zip(joints, names, strict=True):
+        factors.append((name.token,) if joint == "+" else (*factors.pop(), name.token))
+    if any(len(factor) > 1 for factor in factors[1:]):
+        raise DataError(
+            f"In {text.strip()!r}, only the first factor may combine columns. Make one column for each other."
+        )
+    return factors

@@ -1,5 +1,6 @@
 """Columns of the user's table, in the few types that the rest of the library handles."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -11,19 +12,28 @@ from ..errors import DataError
 from ..wording import quoted, suggestion
 
 
-def select(data: Any, names: Iterable[str]) -> pd.DataFrame:
+def _as_frame(data: Any) -> Any:
+    if isinstance(data, pd.DataFrame):
+        return data
+    try:
+        return (
+            pd.DataFrame(data, copy=False) if isinstance(data, Mapping) else narwhals.from_native(data, eager_only=True)
+        )
+    except ValueError as error:
+        raise DataError(f"The data do not form a table: {error}.") from error
+    except TypeError as error:
+        raise DataError(f"data must be a data frame or a dict of columns, not {type(data).__name__}.") from error
+
+
+def names(data: Any) -> list[str]:
+    """The names that pick out one column each."""
+    return [name for name, count in Counter(_as_frame(data).columns).items() if count == 1]
+
+
+def select(data: Any, columns: Iterable[str]) -> pd.DataFrame:
     """The named columns of a pandas, Polars or Arrow table, or of a mapping, without copying where possible."""
-    if isinstance(data, Mapping):
-        try:
-            data = pd.DataFrame(data, copy=False)
-        except ValueError as error:
-            raise DataError(f"The data do not form a table: {error}.") from error
-    if not isinstance(data, pd.DataFrame):
-        try:
-            data = narwhals.from_native(data, eager_only=True)
-        except TypeError as error:
-            raise DataError(f"data must be a data frame or a dict of columns, not {type(data).__name__}.") from error
-    present, wanted = list(data.columns), list(dict.fromkeys(names))
+    data = _as_frame(data)
+    present, wanted = list(data.columns), list(dict.fromkeys(columns))
     for name in wanted:
         if name not in present:
             raise DataError(f"The data have no column {name!r}. {suggestion(name, present, 'columns')}")
@@ -42,13 +52,9 @@ def _from_narwhals(column: Any) -> Any:
     return column.to_numpy()
 
 
-def incomplete(frame: pd.DataFrame) -> dict[str, np.ndarray]:
-    """For each column with missing values, which rows lack it."""
-    masks = {
-        name: column.isna().to_numpy()
-        for name, column in frame.items()
-        if column.dtype.kind not in "iub" or not isinstance(column.dtype, np.dtype)
-    }
+def incomplete(frame: pd.DataFrame, columns: Iterable[str]) -> dict[str, np.ndarray]:
+    """For each of the columns that has missing values, which rows lack it."""
+    masks = {name: np.asarray(frame[name].array.isna()) for name in columns}
     return {name: mask for name, mask in masks.items() if mask.any()}
 
 
@@ -67,18 +73,15 @@ def standardised(column: pd.Series) -> pd.Series:
 
 def require_no_stray_text(column: pd.Series) -> None:
     """Refuse a column of text that is mostly numbers, which would otherwise become a dummy for each number."""
-    if column.dtype.kind != "O" or isinstance(column.dtype, pd.CategoricalDtype):
+    if isinstance(column.dtype, pd.CategoricalDtype):
         return
     codes, values = pd.factorize(column)
     text = pd.Series(values).astype(str)
-    looks_numeric = pd.to_numeric(text.str.replace(",", "."), errors="coerce").notna().to_numpy()
-    if standardised(column.iloc[:1000]).dtype.kind in "if" and standardised(column).dtype.kind in "if":
-        return
-    if looks_numeric.mean() >= 0.5:
-        stray = pd.to_numeric(text, errors="coerce").isna().to_numpy()[codes]
-        row = int(np.argmax(stray))
+    if pd.to_numeric(text.str.replace(",", "."), errors="coerce").notna().mean() >= 0.5:
+        row = int(np.argmax(pd.to_numeric(text, errors="coerce").isna().to_numpy()[codes]))
+        example = f"row {quoted(column.index[row])} is {quoted(column.iloc[row])}"
         raise DataError(
-            f"Column {column.name!r} holds numbers as text: row {quoted(column.index[row])} is {quoted(column.iloc[row])}. "
+            f"Column {column.name!r} holds numbers as text: {example}. "
             f"Convert it to numbers, or write C({column.name}) to treat each value as a category."
         )
 

@@ -1,14 +1,47 @@
 """Refuse covariates whose coefficients the data cannot determine."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import numpy as np
+import pandas as pd
 
 from ..errors import IdentificationError
 from ..wording import counted, listed
-from .sample import Sample
-from .shards import Design
+from .formula import Formula
 
+if TYPE_CHECKING:
+    from .sample import Sample
+    from .shards import Design
+
+FEWEST_ROWS_A_LEVEL = 40
 _ROUNDING = 1e-27  # of a sum of squares: variation within strata below this share is in a column's last few bits
 _COLLINEAR = 1e-11  # the share of a covariate's variation that the others must leave unexplained
+
+
+def require_information(sample: Sample) -> None:
+    strata = sample.strata
+    if strata.sizes.max() == 1:
+        raise IdentificationError(
+            f"Every stratum of {strata.name!r} has a single row, which its own effect fits exactly. "
+            "After '|' name a column whose values repeat."
+        )
+    if not sample.repeated:
+        raise IdentificationError(
+            f"No stratum of {strata.name!r} carries information: {sample.response!r} does not vary within any of them."
+        )
+
+
+def require_few_levels(formula: Formula, frame: pd.DataFrame) -> None:
+    """Refuse a second factor whose own effects, which are not corrected, would bias the coefficients."""
+    for name in formula.crossed:
+        if (rows := len(frame) / (levels := frame[name].nunique())) < FEWEST_ROWS_A_LEVEL:
+            raise IdentificationError(
+                f"{name!r} has {levels:,} levels with {rows:.1f} rows each on average. Only the first factor after '|' is "
+                f"corrected for bias, so another needs {FEWEST_ROWS_A_LEVEL} rows a level. Put the factor with the most "
+                f"levels first, or merge levels. To accept the bias, write C({name}) before the '|'."
+            )
 
 
 def require_identified(sample: Sample, design: Design) -> None:

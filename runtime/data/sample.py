@@ -1,19 +1,24 @@
 """Choose the sample once: complete rows, checked against the model, and the strata that carry information."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ..compiled import CompiledModel
-from ..errors import DataError, IdentificationError, OptionError
+from ..errors import DataError, OptionError
 from ..support import Support
 from ..wording import counted, listed, quoted
-from . import frames, terms
+from . import frames
+from .dynamics import Evidence, LaggedResponse, find_lag
 from .formula import Formula, column_term
+from .identification import require_few_levels
 from .strata import Strata, group, identify
+from .terms import Terms, single
+from .timeline import with_lags
 
 
 @dataclass(frozen=True)
@@ -22,6 +27,7 @@ class Roles:
 
     offset: str | None = None
     cluster: str | None = None
+    time: str | None = None
     columns: Mapping[str, str] | None = None
 
 
@@ -35,90 +41,116 @@ class Omission:
 
     def __str__(self) -> str:
         rows = counted(len(self.rows), "row")
-        return f"{rows if self.strata is None else counted(len(self.strata), 'stratum', 'strata') + f' ({rows})'} {self.reason}"
+        subject = rows if self.strata is None else f"{counted(len(self.strata), 'stratum', 'strata')} ({rows})"
+        return f"{subject} {self.reason}"
 
 
 @dataclass(frozen=True)
 class Sample:
     """Every complete row, in the order given."""
 
-    response: str
+    formula: Formula
+    frame: pd.DataFrame
+    terms: Terms
     y: np.ndarray
     columns: dict[str, np.ndarray]  # the model's declared columns
     offset: np.ndarray | None
     covariates: dict[str, np.ndarray]
-    index: pd.Index
     strata: Strata
-    constant: dict[str, np.ndarray]  # for each certain end of the support, the strata that lie wholly at it
-    informative: np.ndarray  # the numbers of the other strata
+    ends: dict[str, tuple[str, float | np.ndarray]]  # each certain end of the support: its label and its value
+    lag: LaggedResponse | None
     cluster: str | None
     clusters: np.ndarray | None  # a code for each stratum
     missing: tuple[Omission, ...]
-    end_labels: dict[str, str]
 
     @property
+    def response(self) -> str:
+        return str(self.formula.response)
+
+    @cached_property
+    def constant(self) -> dict[str, np.ndarray]:
+        """For each certain end, which strata lie wholly at it."""
+        found: dict[str, np.ndarray] = {}
+        for end, (_, value) in self.ends.items():
+            found[end] = ~np.logical_or.reduce([self.strata.any(self.y != value), *found.values()])
+        return found
+
+    @cached_property
+    def is_informative(self) -> np.ndarray:
+        return ~np.logical_or.reduce([np.zeros(len(self.strata.labels), bool), *self.constant.values()])
+
+    @cached_property
     def repeated(self) -> int:
         """How many informative strata have more than one row."""
-        return int((self.strata.sizes[self.informative] > 1).sum())
+        return int((self.is_informative & (self.strata.sizes > 1)).sum())
 
     @property
-    def omissions(self) -> tuple[Omission, ...]:
-        set_aside = (
+    def set_aside(self) -> tuple[Omission, ...]:
+        return tuple(
             Omission(
-                f"in which {self.response} is always {self.end_labels[end]}",
-                self.index[flags[self.strata.codes]],
+                f"in which {self.response} is always {self.ends[end][0]}",
+                self.frame.index[flags[self.strata.codes]],
                 self.strata.labels[flags],
             )
             for end, flags in self.constant.items()
             if flags.any()
         )
-        return (*self.missing, *set_aside)
+
+    def with_response(self, y: np.ndarray) -> "Sample":
+        """The same design with other responses, and with their lags."""
+        covariates = dict(self.covariates)
+        if lag := self.lag:
+            covariates[lag.name] = np.where(lag.previous < 0, covariates[lag.name], y[lag.previous])
+        return replace(self, y=y, covariates=covariates)
 
 
-def choose(model: CompiledModel, formula: Formula, data: Any, roles: Roles) -> Sample:
+def choose(model: CompiledModel, formula: Formula, data: Any, roles: Roles, find_lags: bool) -> Sample:
+    """With ``find_lags``, a covariate that is the previous response is marked as such or refused."""
     bound = _bind_columns(model, roles.columns or {})
-    keywords = [name for name in (roles.offset, roles.cluster) if name is not None]
-    frame, missing = _complete(frames.select(data, [*formula.variables, *formula.strata, *keywords, *bound.values()]))
+    if roles.offset is not None:
+        formula = replace(formula, offsets=(*formula.offsets, column_term(roles.offset)))
+    keywords = [name for name in (roles.cluster, roles.time) if name is not None]
+    frame, period = frames.select(data, [*formula.sources, *formula.strata, *keywords, *bound.values()]), None
+    if not len(frame):
+        raise DataError("The data have no rows.")
+    if roles.time is not None:
+        frame, period = with_lags(frame, formula.strata, roles.time, formula.lags)
+    elif formula.lags:
+        raise OptionError(
+            f"{listed(formula.lags)} needs the column that orders each stratum's rows. Name it with time=."
+        )
+    frame, kept, missing = _complete(frame, [*formula.variables, *formula.strata, *keywords, *bound.values()])
+    period = period if period is None or kept is None else period[kept]
 
-    response, y = str(formula.response), terms.single(formula.response, frame, "response")
-    columns = {name: terms.single(column_term(label), frame, "column") for name, label in bound.items()}
+    y = single(formula.response, frame, "response")
+    columns = {name: single(column_term(label), frame, "column") for name, label in bound.items()}
     for name, support in model.columns.items():
         _require_within(support, columns[name], f"Column {bound[name]!r}", model, frame.index, columns, bound)
-    _require_within(model.response, y, f"The response {response!r}", model, frame.index, columns, bound)
-    offsets = [*formula.offsets, *([] if roles.offset is None else [column_term(roles.offset)])]
-    offset = np.sum([terms.single(term, frame, "offset") for term in offsets], axis=0) if offsets else None
-    covariates = terms.covariates(formula.terms, frame)
-    if clash := covariates.keys() & model.parameters.keys():
-        raise DataError(
-            f"The term {listed(sorted(clash))} has the name of a parameter of {model.name}. Rename the column."
-        )
+    _require_within(model.response, y, f"The response {str(formula.response)!r}", model, frame.index, columns, bound)
+    require_few_levels(formula, frame)
+    terms = Terms.of(formula.terms, frame)
+    if clash := terms.columns.keys() & model.parameters.keys():
+        raise DataError(f"The term {listed(sorted(clash))} has the name of a parameter of {model.name}. Rename it.")
 
-    strata = group(frame[list(formula.strata)])
-    ends = {end: value for end, value in model.response.ends(columns).items() if end in model.certain_ends}
-    constant, is_informative = {}, np.ones(len(strata.labels), bool)
-    for end, value in ends.items():
-        constant[end] = is_informative & ~strata.any(y != value)
-        is_informative &= ~constant[end]
-    end_labels = {
-        end: bound[str(model.response.upper)] if np.ndim(value) else f"{value:g}" for end, value in ends.items()
+    strata = group(frame[list(formula.strata)], period)
+    lag = find_lag(Evidence(formula, terms, frame, strata, period, data, kept), y) if find_lags else None
+    if lag:
+        subject = f"The lag {lag.name!r}"
+        _require_within(model.response, terms.columns[lag.name], subject, model, frame.index, columns, bound)
+    ends = {
+        end: (bound[str(model.response.upper)] if np.ndim(value) else f"{value:g}", value)
+        for end, value in model.response.ends(columns).items()
+        if end in model.certain_ends
     }
-    _require_information(strata, is_informative, response)
     clusters = None if roles.cluster is None else _clusters(frame, roles.cluster, strata)
+    offset = total_offset(formula, frame)
     return Sample(
-        response=response,
-        y=y,
-        columns=columns,
-        offset=offset,
-        covariates=covariates,
-        index=frame.index,
-        strata=strata,
-        constant=constant,
-        informative=np.flatnonzero(is_informative),
-        cluster=roles.cluster,
-        clusters=clusters,
-        missing=missing,
-        end_labels=end_labels,
+        formula, frame, terms, y, columns, offset, terms.columns, strata, ends, lag, roles.cluster, clusters, missing
     )
+
+
+def total_offset(formula: Formula, frame: pd.DataFrame) -> np.ndarray | None:
+    return np.sum([single(term, frame, "offset") for term in formula.offsets], axis=0) if formula.offsets else None
 
 
 def _bind_columns(model: CompiledModel, given: Mapping[str, str]) -> dict[str, str]:
@@ -130,16 +162,16 @@ def _bind_columns(model: CompiledModel, given: Mapping[str, str]) -> dict[str, s
     return {name: given.get(name, name) for name in model.columns}
 
 
-def _complete(frame: pd.DataFrame) -> tuple[pd.DataFrame, tuple[Omission, ...]]:
-    if not len(frame):
-        raise DataError("The data have no rows.")
-    if not (gaps := frames.incomplete(frame)):
-        return frame, ()
+def _complete(frame: pd.DataFrame, needed: list[str]) -> tuple[pd.DataFrame, np.ndarray | None, tuple[Omission, ...]]:
+    """The rows that have every needed column, their positions if they are not all, and the record of the others."""
+    if not (gaps := frames.incomplete(frame, needed)):
+        return frame, None, ()
     lacking = np.logical_or.reduce(list(gaps.values()))
     if lacking.all():
         counts = ", ".join(f"{name!r} in {mask.sum():,}" for name, mask in gaps.items())
         raise DataError(f"No row is complete. Of {len(frame):,} rows, values are missing for {counts}.")
-    return frame[~lacking], (Omission(f"with a missing value in {', '.join(map(str, gaps))}", frame.index[lacking]),)
+    omission = Omission(f"with a missing value in {', '.join(map(str, gaps))}", frame.index[lacking])
+    return frame[~lacking], np.flatnonzero(~lacking), (omission,)
 
 
 def _require_within(
@@ -156,18 +188,6 @@ def _require_within(
         raise DataError(
             f"{subject} must be {support.describe(labels)} for the {model.name} model, but row {quoted(index[row])} "
             f"is {values[row]:.10g}" + (f", and {others:,} more are outside too." if others else ".")
-        )
-
-
-def _require_information(strata: Strata, is_informative: np.ndarray, response: str) -> None:
-    if strata.sizes.max() == 1:
-        raise IdentificationError(
-            f"Every stratum of {strata.name!r} has a single row, which its own effect fits exactly. "
-            "After '|' name a column whose values repeat."
-        )
-    if not (is_informative & (strata.sizes > 1)).any():
-        raise IdentificationError(
-            f"No stratum of {strata.name!r} carries information: {response!r} does not vary within any of them."
         )
 
 

@@ -5,9 +5,11 @@ are taken in order, so no result depends on the number of threads. Covariates an
 which changes no likelihood and makes the effect nearly orthogonal to the coefficients.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -37,7 +39,7 @@ class Part:
 @dataclass(frozen=True)
 class Design:
     parts: tuple[Part, ...]
-    covariates: int
+    widths: tuple[int, ...]  # how many covariates each predictor has
     first_covariate: int
     threads: int
 
@@ -50,25 +52,34 @@ class Design:
         rows = (t.transpose(0, 2, 1)[part.strata >= 0] for part, t in zip(self.parts, tables, strict=True))
         return np.concatenate(list(rows))
 
-    @property
+    @cached_property
     def numbers(self) -> np.ndarray:
         """The packed strata, by their numbers in the sample."""
         return np.concatenate([part.strata[part.strata >= 0] for part in self.parts])
 
 
-def pack(sample: Sample, strata: np.ndarray, threads: int) -> Design:
+class Shift(NamedTuple):
+    """A further predictor, with no effect in it and no centring."""
+
+    offset: np.ndarray | None
+    covariates: Sequence[np.ndarray]
+
+
+def pack(sample: Sample, strata: np.ndarray, threads: int, shifts: Sequence[Shift] = ()) -> Design:
     """Pack the strata with the given numbers."""
     sizes = sample.strata.sizes[strata]
-    ranked = np.argsort(-sizes, kind="stable") if sizes.min() < sizes.max() else slice(None)
+    ranked = np.argsort(-sizes, kind="stable") if sizes.size and sizes.min() < sizes.max() else slice(None)
     lanes = np.concatenate([strata[ranked], np.full(-strata.size % LANES, -1)]).reshape(-1, LANES)
     starts = np.concatenate([[0], np.cumsum(sizes[ranked][::LANES])])
     step = int(np.clip(starts[-1] * LANES // _SHARDS, *_SHARD_ROWS)) // LANES
     cuts = np.unique(np.append(np.searchsorted(starts, np.arange(0, starts[-1], step)), len(lanes)))
 
-    sources = [sample.y, *sample.columns.values(), sample.offset, *sample.covariates.values()]
+    predictors, lag = [Shift(sample.offset, list(sample.covariates.values())), *shifts], sample.lag
+    restarts = [] if lag is None else [(lag.previous < 0).astype(np.float64)]
+    sources = [sample.y, *sample.columns.values(), *restarts, *(predictor.offset for predictor in predictors)]
+    first_covariate, count = RESPONSE + len(sources), len(sample.covariates)
+    sources += [column for predictor in predictors for column in predictor.covariates]
     rows = allocate(int(starts[-1]), RESPONSE + len(sources))
-    count = len(sample.covariates)
-    first_covariate = rows.shape[1] - count
 
     def fill(blocks: tuple[int, int]) -> Part:
         first, last = blocks
@@ -81,12 +92,16 @@ def pack(sample: Sample, strata: np.ndarray, threads: int) -> Design:
             if source is not None:
                 _gather(read_only(source), origins, shard.rows, column)
         means, products = allocate(last - first, 1 + count), allocate(count + 1, count)
-        _centre(shard, first_covariate, means, products)
-        within = np.tril(products[:count].sum(axis=2))
-        within += np.tril(within, -1).T
-        return Part(shard, lanes[first:last], means, within, products[count].sum(axis=1), int(shard.starts[1]))
+        _centre(shard, first_covariate - len(predictors), first_covariate, means, products)
+        if lag:  # centring it would make the effect depend on the responses
+            _gather(read_only(sample.covariates[lag.name]), origins, shard.rows, first_covariate + lag.position)
+            means[:, 1 + lag.position] = 0.0
+        with np.errstate(over="ignore", invalid="ignore"):
+            within, squares = np.tril(products[:count].sum(axis=2)), products[count].sum(axis=1)
+        return Part(shard, lanes[first:last], means, within + np.tril(within, -1).T, squares, int(shard.starts[1]))
 
-    return Design(tuple(run_all(fill, list(pairwise(cuts)), threads)), count, first_covariate, threads)
+    widths = tuple(len(predictor.covariates) for predictor in predictors)
+    return Design(tuple(run_all(fill, list(pairwise(cuts)), threads)), widths, first_covariate, threads)
 
 
 @kernel
@@ -112,7 +127,7 @@ def _gather(source: np.ndarray, origins: np.ndarray, rows: np.ndarray, column: i
 
 
 @kernel
-def _centre(shard: Shard, first_covariate: int, mean_array: np.ndarray, product_array: np.ndarray) -> None:
+def _centre(shard: Shard, offset: int, first_covariate: int, mean_array: np.ndarray, product_array: np.ndarray) -> None:
     """Centre the offset and the covariates. Sum the lower cross-product of the latter, and the squares removed."""
     means, products, count = table(mean_array, 0), table(product_array, 0), product_array.shape[1]
     for block in range(shard.starts.size - 1):
@@ -121,7 +136,7 @@ def _centre(shard: Shard, first_covariate: int, mean_array: np.ndarray, product_
         for t in range(m):
             size += rows[t, ROW_WEIGHT]
         for j in range(-1, count):
-            column = first_covariate + j
+            column = first_covariate + j if j >= 0 else offset
             origin, excess = rows[0, column], splat(0.0)  # measured from the first row, a constant centres exactly
             for t in range(m):
                 excess += rows[t, ROW_WEIGHT] * (rows[t, column] - origin)

@@ -31,7 +31,8 @@ class Strata:
 
     def any(self, flags: np.ndarray) -> np.ndarray:
         """Which strata have a flagged row."""
-        return _any(self.codes, flags, len(self.labels))
+        _any(self.codes, flags, found := np.zeros(len(self.labels), bool))
+        return found
 
     def first(self, values: np.ndarray) -> np.ndarray:
         """The value in each stratum's first row."""
@@ -46,8 +47,8 @@ def identify(ids: pd.DataFrame) -> tuple[np.ndarray, pd.Index]:
     if ids.shape[1] == 1 and column.dtype == np.int64:
         values = read_only(column.to_numpy())
         if (span := int(values.max()) - int(low := values.min())) < 4 * values.size:
-            codes, firsts = _number(values, low, span)
-            return codes, pd.Index(values[firsts], name=column.name)
+            codes, (seen, firsts) = np.empty(values.size, np.uint32), np.zeros((2, span + 1), np.uint32)
+            return codes, pd.Index(values[firsts[: _number(values, low, seen, codes, firsts)]], name=column.name)
     try:
         codes, labels = pd.factorize(column) if ids.shape[1] == 1 else pd.MultiIndex.from_frame(ids).factorize()
     except TypeError as error:
@@ -55,24 +56,26 @@ def identify(ids: pd.DataFrame) -> tuple[np.ndarray, pd.Index]:
     return codes.astype(np.uint32), labels.set_names(list(ids.columns))
 
 
-def group(ids: pd.DataFrame) -> Strata:
+def group(ids: pd.DataFrame, period: np.ndarray | None = None) -> Strata:
+    """The strata, each with its rows in order of ``period`` if that is given, and otherwise as they are listed."""
     codes, labels = identify(ids)
     starts, order = np.zeros(len(labels) + 1, np.int64), np.empty(codes.size, np.uint32)
     _sort(codes, starts, order)
+    if period is not None and ((np.diff(period[order]) < 0) & (np.diff(codes[order]) == 0)).any():
+        order = np.lexsort((period, codes)).astype(np.uint32)
     return Strata("^".join(map(str, ids.columns)), labels, codes, starts, order)
 
 
 @kernel
-def _number(values: np.ndarray, low: int, span: int) -> tuple[np.ndarray, np.ndarray]:
-    """Codes for integers in a short range, and the first row of each: five times as fast as hashing them."""
-    seen, codes, firsts = np.zeros(span + 1, np.uint32), np.empty(values.size, np.uint32), np.empty(span + 1, np.uint32)
+def _number(values: np.ndarray, low: int, seen: np.ndarray, codes: np.ndarray, firsts: np.ndarray) -> int:
+    """Code integers in a short range, five times as fast as hashing. Note each one's first row, and count them."""
     count = 0
     for row in range(values.size):
         if not seen[values[row] - low]:
             firsts[count] = row
             seen[values[row] - low] = count = count + 1
         codes[row] = seen[values[row] - low] - 1
-    return codes, firsts[:count]
+    return count
 
 
 @kernel
@@ -88,8 +91,6 @@ def _sort(codes: np.ndarray, starts: np.ndarray, order: np.ndarray) -> None:
 
 
 @kernel
-def _any(codes: np.ndarray, flags: np.ndarray, count: int) -> np.ndarray:
-    found = np.zeros(count, np.bool_)
+def _any(codes: np.ndarray, flags: np.ndarray, found: np.ndarray) -> None:
     for row in range(codes.size):
         found[codes[row]] |= flags[row]
-    return found

@@ -4,6 +4,8 @@ import math
 import re
 import warnings
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import formulaic
 import numpy as np
@@ -12,7 +14,7 @@ from formulaic.errors import FormulaicError
 from formulaic.parser.types import Factor, Term
 
 from ..errors import DataError
-from .formula import plain_column, variables
+from .formula import display_name, plain_column, variables
 from .frames import numbers, require_no_stray_text, standardised
 
 MOST_COVARIATES = 500
@@ -20,82 +22,99 @@ MOST_COVARIATES = 500
 _CONTEXT = {"offset": lambda values: values, "sqrt": np.sqrt, "factor": formulaic.transforms.C}
 
 
+@dataclass(frozen=True)
+class Terms:
+    """The design matrix. A plain numeric column is the user's own array, not a copy."""
+
+    columns: dict[str, np.ndarray]
+    origins: dict[str, Term]  # the term behind each column
+    categorical: tuple[str, ...]  # the variables that are coded as levels
+    spec: Any  # formulaic's record of how it coded the terms that are not plain columns
+
+    @classmethod
+    def of(cls, terms: Sequence[Term], frame: pd.DataFrame) -> "Terms":
+        interacting = {factor.expr for term in terms if len(term.factors) > 1 for factor in term.factors}
+        direct = {
+            term: name
+            for term in terms
+            if (name := plain_column(term)) and name not in interacting and frame[name].dtype.kind in "biuf"
+        }
+        others = [term for term in terms if term not in direct]
+        categorical = _categorical(others, frame)
+        matrix = _expand(_with_intercept(others), others, frame) if others else None
+        spec = None if matrix is None else matrix.model_spec
+        columns, origins = {}, {}
+        for term in terms:
+            if matrix is None or term in direct:
+                sources = {direct[term]: frame[direct[term]]}
+            else:
+                sources = {
+                    display_name(matrix.columns[j]): matrix.iloc[:, j] for j in matrix.model_spec.term_indices[term]
+                }
+            for name, values in sources.items():
+                columns[name], origins[name] = numbers(values, frame.index, name, "term"), term
+        _refuse_beyond_limit(len(columns), "The formula")
+        return cls(columns, origins, categorical, spec)
+
+    def depending_on(self, variable: str, frame: pd.DataFrame) -> dict[str, np.ndarray]:
+        """The columns that use a variable, evaluated on another table and coded as they were."""
+        names = [name for name, term in self.origins.items() if variable in variables(term)]
+        source = frame
+        if self.spec is not None and any(self.origins[name] in self.spec.terms for name in names):
+            source = _expand(self.spec, list(self.spec.terms), frame).rename(columns=display_name)
+        return {name: numbers(source[name], frame.index, name, "term") for name in names}
+
+
 def single(term: Term, frame: pd.DataFrame, role: str) -> np.ndarray:
     """A term that must be one numeric column."""
     if name := plain_column(term):
         return numbers(frame[name], frame.index, name, role)
-    matrix = _expand([term], frame)
-    if matrix.shape[1] != 1 or matrix.columns[0] != str(term):
+    matrix = _expand(_with_intercept([term]), [term], frame)
+    if matrix.shape[1] != 2 or matrix.columns[1] != str(term):
         raise DataError(f"The {role} {str(term)!r} must be a single numeric column.")
-    return numbers(matrix.iloc[:, 0], frame.index, str(term), role)
+    return numbers(matrix.iloc[:, 1], frame.index, str(term), role)
 
 
-def covariates(terms: Sequence[Term], frame: pd.DataFrame) -> dict[str, np.ndarray]:
-    """The columns of the design matrix, by name. Plain numeric ones are the user's own arrays, not copies."""
-    interacting = {factor.expr for term in terms if len(term.factors) > 1 for factor in term.factors}
-    direct = {
-        term: name
-        for term in terms
-        if (name := plain_column(term)) and name not in interacting and frame[name].dtype.kind in "biuf"
-    }
-    others = [term for term in terms if term not in direct]
-    _require_few_columns(terms, frame)
-    matrix = _expand(others, frame) if others else None
-    columns = {}
-    for term in terms:
-        source = frame if matrix is None or term in direct else matrix
-        for name in [direct[term]] if term in direct else _columns_of(term, source):
-            columns[name] = numbers(source[name], frame.index, name, "term")
-    _refuse_beyond_limit(len(columns), "The formula")
-    return columns
+def _with_intercept(terms: Sequence[Term]) -> Any:
+    """Categories are coded as if beside an intercept, which the stratum effects stand in for."""
+    return formulaic.SimpleFormula([Term([Factor("1", eval_method="literal")]), *terms], _ordering="none")
 
 
-def _columns_of(term: Term, matrix: pd.DataFrame) -> list[str]:
-    spec = matrix.model_spec
-    return [spec.column_names[index] for index in spec.term_indices[term]]
-
-
-def _expand(terms: Sequence[Term], frame: pd.DataFrame) -> pd.DataFrame:
-    """The model matrix of some terms, coded as if beside an intercept."""
-    declared = {name for term in terms for factor in term.factors for name in _declared_categorical(factor)}
+def _expand(recipe: Any, terms: Sequence[Term], frame: pd.DataFrame) -> pd.DataFrame:
     used = dict.fromkeys(name for term in terms for name in variables(term))
-    for name in (name for term in terms for factor in term.factors if (name := plain_column(Term([factor])))):
-        if name not in declared:
-            require_no_stray_text(frame[name])
-        if frame[name].dtype.kind in "mM":
-            raise DataError(f"Column {name!r} holds dates or times. Convert it to a number, or write C({name}).")
     data = pd.DataFrame({name: standardised(frame[name]) for name in used}, index=frame.index, copy=False)
-    formula = formulaic.SimpleFormula([Term([Factor("1", eval_method="literal")]), *terms], _ordering="none")
     try:
         with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-            matrix = formula.get_model_matrix(data.reset_index(drop=True), context=_CONTEXT, na_action="ignore")
+            return recipe.get_model_matrix(data.reset_index(drop=True), context=_CONTEXT, na_action="ignore")
     except (FormulaicError, TypeError, ValueError) as error:
         raise DataError(f"Cannot evaluate the formula: {error}") from error
-    del matrix["Intercept"]
-    return matrix
 
 
-def _declared_categorical(factor: Factor) -> list[str]:
-    return variables(Term([factor])) if re.match(r"(C|factor)\(", factor.expr) else []
-
-
-def _require_few_columns(terms: Sequence[Term], frame: pd.DataFrame) -> None:
-    """Refuse a term with too many levels before its columns are built."""
+def _categorical(terms: Sequence[Term], frame: pd.DataFrame) -> tuple[str, ...]:
+    """The variables that will be coded as levels. A term with too many is refused before its columns are built."""
+    found: dict[str, int] = {}
     for term in terms:
-        levels = []
-        for factor in term.factors:
-            name = plain_column(Term([factor]))
-            if name and frame[name].dtype.kind == "O":
-                require_no_stray_text(frame[name])
-                levels.append(standardised(frame[name]).nunique() if standardised(frame[name]).dtype.kind == "O" else 1)
-            elif match := re.fullmatch(r"(?:C|factor)\(`?([^,()`]+)`?(?:,.*)?\)", factor.expr):
-                levels.append(frame[match[1]].nunique() if match[1] in frame else 1)
-        _refuse_beyond_limit(math.prod(levels) - 1, f"The term {str(term)!r}")
+        names = [name for factor in term.factors if (name := _variable_with_levels(factor, frame))]
+        found |= {name: frame[name].nunique() for name in names if name not in found}
+        _refuse_beyond_limit(math.prod(found[name] for name in names) - 1, f"The term {str(term)!r}")
+    return tuple(found)
+
+
+def _variable_with_levels(factor: Factor, frame: pd.DataFrame) -> str | None:
+    if declared := re.fullmatch(r"(?:C|factor)\((?:`([^`]+)`|(\w+))(?:,.*)?\)", factor.expr):
+        return declared[1] or declared[2]
+    if name := plain_column(Term([factor])):
+        if frame[name].dtype.kind in "mM":
+            raise DataError(f"Column {name!r} holds dates or times. Convert it to a number, or write C({name}).")
+        if frame[name].dtype.kind == "O" and standardised(frame[name]).dtype.kind == "O":
+            require_no_stray_text(frame[name])
+            return name
+    return None
 
 
 def _refuse_beyond_limit(columns: int, subject: str) -> None:
     if columns > MOST_COVARIATES:
         raise DataError(
             f"{subject} expands to {columns:,} columns, and the limit is {MOST_COVARIATES}. "
-            "A column that identifies strata belongs after '|'."
+            "A column that identifies strata belongs first after '|'."
         )

@@ -59,13 +59,15 @@ def solve(
     parameters, scale = objective.problem.parameters, objective.problem.design.strata
     free = np.ones(start.size, bool) if free is None else free
     draft = draft and objective.kernel.integrates
-    if not (current := objective(start, near, draft)).is_valid:
+    is_known = draft and near is not None and near.refit is not None and near.psi is start
+    if not (current := near if near is not None and is_known else objective(start, near, draft)).is_valid:
         current, draft = objective.checked(start, near), False
     previous, taken, growing = None, np.zeros(start.size), np.zeros(start.size, int)
     for _ in range(MOST_ITERATIONS):
         step = _newton_step(current, free, parameters.coefficients)
         growth = step.variances / (previous or step).variances
-        if (not draft or tolerance == ROUGH) and _has_converged(step, previous, growth, scale, tolerance):
+        is_final = (not draft or tolerance == ROUGH) and current.unsettled <= 10 * tolerance
+        if is_final and _has_converged(step, previous, growth, scale, tolerance):
             gain = step.decrement / 2
             return replace(current, psi=current.psi + step.direction, loglik=current.loglik + gain)
         growing = np.where(growth > 1.2, growing + 1, 0)

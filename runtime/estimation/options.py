@@ -10,13 +10,20 @@ from ..errors import OptionError
 from ..threads import available_cores
 from ..wording import listed
 
-METHODS = ("auto", "integrated", "modified", "profile")
+METHODS = ("auto", "conditional", "projected", "integrated", "modified", "profile")
 PLUG_INS = ("fixed_point", "mle")
-WEIGHTS = ("auto", "constant")
-INTEGRATIONS = ("auto", "quadrature", "laplace")
+WEIGHTS = ("auto", "constant", "fitted")
+INTEGRATIONS = ("auto", "exact", "quadrature", "laplace")
 COVARIANCES = ("auto", "model", "sandwich")
 
 ENOUGH_GROUPS = 30  # below this a sandwich is itself too noisy to be the default
+
+# Each of these keywords, unless left at its default, needs one of these methods.
+_APPLIES = {
+    "plug_in": ("fixed_point", ("auto", "integrated", "modified")),
+    "integration": ("auto", ("auto", "integrated")),
+    "weight_function": ("auto", ("auto", "projected", "integrated")),
+}
 
 
 def require_choice(keyword: str, value: Any, choices: tuple[str, ...]) -> None:
@@ -31,32 +38,40 @@ class Options:
     weight_function: Any = "auto"
     integration: str = "auto"
     vcov: str = "auto"
+    selected: bool | None = None
     threads: int | None = None
 
     def __post_init__(self) -> None:
         require_choice("method", self.method, METHODS)
         require_choice("integration", self.integration, INTEGRATIONS)
         require_choice("vcov", self.vcov, COVARIANCES)
-        require_choice("weight_function", self.weight_function, WEIGHTS)
-        if isinstance(self.plug_in, str):
-            require_choice("plug_in", self.plug_in, PLUG_INS)
+        for keyword, choices in (("plug_in", PLUG_INS), ("weight_function", WEIGHTS)):
+            if isinstance(getattr(self, keyword), str):
+                require_choice(keyword, getattr(self, keyword), choices)
         if self.threads is not None and not (isinstance(self.threads, int | np.integer) and self.threads >= 1):
             raise OptionError(f"threads must be a whole number from 1 up, not {self.threads!r}.")
-        for keyword, default, methods in (
-            ("plug_in", "fixed_point", ("integrated", "modified")),
-            ("integration", "auto", ("integrated",)),
-            ("weight_function", "auto", ("integrated",)),
-        ):
-            value = getattr(self, keyword)
-            if self.method not in methods and not (isinstance(value, str) and value == default):
-                raise OptionError(
-                    f"{keyword} applies only with method {listed(methods)}, and method is {self.method!r}."
-                )
+        if not isinstance(self.selected, bool | np.bool_ | None):
+            raise OptionError(f"selected must be True, False or None, not {self.selected!r}.")
+        for keyword, (_, methods) in _APPLIES.items():
+            if self.sets(keyword) and self.method not in methods:
+                raise OptionError(f"{keyword} applies only with method {listed(methods[1:])}, not {self.method!r}.")
+        if self.selected and not self.weight_is("auto", "constant"):
+            raise OptionError(
+                "A sample selected on the outcome needs the constant weight, so leave weight_function out."
+            )
+
+    def sets(self, keyword: str) -> bool:
+        value = getattr(self, keyword)
+        return not (isinstance(value, str) and value == _APPLIES[keyword][0])
+
+    def weight_is(self, *names: str) -> bool:
+        return isinstance(self.weight_function, str) and self.weight_function in names
 
     def wants_sandwich(self, sample: Sample) -> bool:
         if sample.cluster is not None and self.vcov == "model":
             raise OptionError("cluster= gives a sandwich covariance, so it cannot go with vcov='model'.")
-        by_default = self.vcov == self.method == "auto" and sample.repeated >= ENOUGH_GROUPS
+        suits = self.method in ("auto", "projected") or self.weight_is("fitted")
+        by_default = self.vcov == "auto" and suits and sample.repeated >= ENOUGH_GROUPS
         return by_default or self.vcov == "sandwich" or sample.cluster is not None
 
     @property

@@ -1,18 +1,23 @@
 """One pass over the data: run a kernel on every shard and add up a few small arrays."""
 
-from dataclasses import dataclass, field, replace
-from typing import NamedTuple, NoReturn
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NamedTuple, NoReturn
 
 import numpy as np
 
-from ..compiled import CompiledModel, Kernel
-from ..data.sample import Sample
-from ..data.shards import Design
+from ..compiled import Kernel
 from ..errors import ConvergenceError
 from ..kernels import layout
-from ..parameters import Parameters
+from ..kernels.conditioning import conditioning_slots
+from ..kernels.layout import Membership, Space, Weight
+from ..kernels.weights import COMPONENTS
 from ..simd.tables import allocate
 from ..threads import run_all
+from .problem import Problem
+from .weights import CONSTANT_WEIGHT
+
+if TYPE_CHECKING:
+    from .fitted_weight import Refit
 
 
 class Accuracy(NamedTuple):
@@ -33,23 +38,7 @@ _FAILURES = {
     layout.DIVERGENT: "the integral over the effect diverges in {}",
     layout.UNRESOLVED: "the integral over the effect is too irregular to compute in {}",
 }
-
-
-@dataclass(frozen=True)
-class Problem:
-    """A model and the data it is to be fitted to."""
-
-    model: CompiledModel
-    sample: Sample
-    design: Design
-    parameters: Parameters
-
-    @property
-    def pilot(self) -> "Problem | None":
-        """The same problem on a tenth of the shards, if the data are large enough for that to give a good start."""
-        if self.design.strata < 10_000 or len(self.design.parts) < 20:
-            return None
-        return replace(self, design=replace(self.design, parts=self.design.parts[5::10]))
+_UNUSED = allocate(1, 2)
 
 
 @dataclass(frozen=True)
@@ -60,6 +49,11 @@ class Evaluation:
     information: np.ndarray  # minus the derivative of the score
     results: list[np.ndarray] = field(repr=False)  # ``Space.results`` of each shard
     is_valid: bool
+    weight: Weight
+    shares: list[np.ndarray] = field(repr=False)  # for a mixture weight, ``Membership.shares`` of each shard
+    crossed: np.ndarray = field(repr=False)  # and the sum of ``Membership.crossed``
+    refit: "Refit | None" = None  # if the weight moves with the parameters, where to
+    unsettled: float = 0.0  # and how far that is
 
 
 @dataclass(frozen=True)
@@ -67,42 +61,79 @@ class Objective:
     """A log-likelihood, or an estimating equation, as a function of the common parameters."""
 
     problem: Problem
-    kernel: Kernel
-    is_likelihood: bool = True  # whether the score is the gradient of ``loglik``
+    name: str  # of the kernel
     plug_in: np.ndarray | None = None
+    weight: Weight = CONSTANT_WEIGHT
+    linear: tuple[float, np.ndarray | float] = (0.0, 0.0)  # (a, b), to add a + b'psi to the log-likelihood
+    follows_lag: bool = True
+
+    @property
+    def kernel(self) -> Kernel:
+        kernel = self.problem.kernel(self.name)
+        assert kernel is not None
+        return kernel
+
+    @property
+    def is_likelihood(self) -> bool:
+        """Whether the score is the gradient of ``loglik``."""
+        return self.name != "projected" and not self.name.endswith("_tied")
 
     def __call__(self, psi: np.ndarray, near: Evaluation | None = None, draft: bool = False) -> Evaluation:
         """Evaluate at ``psi``, starting each search for an effect from its value in ``near``."""
-        design, k = self.problem.design, psi.size
-        accuracy = _DRAFT if draft else _FEW_STRATA if design.strata < 2_000 else _MANY_STRATA
-        plug_in = psi if self.plug_in is None else self.plug_in
-        spans = np.array([0, *range(design.covariates, k + 1)])
-        moved = not np.array_equal(psi, plug_in)
-        point = layout.Point(psi, plug_in, moved, spans, design.covariates, design.first_covariate, *accuracy)
+        design, kernel, k, point = self.problem.design, self.kernel, psi.size, self._point(psi, draft)
+        slots = kernel.slots + (conditioning_slots(len(point.spans), point.counts) if point.counts else k)
+        traits = self.problem.traits if self.weight.kind == layout.MIXTURE else None
 
-        def run(number: int) -> tuple[np.ndarray, np.ndarray, bool]:
+        def run(number: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, bool]:
             part = design.parts[number]
             results = allocate(len(part.strata), layout.SCORE + k)
-            space = layout.Space(
+            space = Space(
                 guesses=results if near is None else near.results[number],
-                work=allocate(part.longest, self.kernel.slots),
-                vectors=allocate(self.kernel.vectors, k),
+                work=allocate(part.longest, slots),
+                vectors=allocate(kernel.vectors, k),
                 moments=allocate(k, k),
                 totals=allocate(k + 1, k + 1),
                 results=results,
+                membership=membership(self.weight, k, traits[number] if traits else None),
             )
-            self.kernel.run(part.shard, point, space)
+            kernel.run(part.shard, point, space)
             with np.errstate(all="ignore"):
-                return space.totals.sum(axis=2), results, bool(results[:, layout.STATUS].any())
+                sums = space.totals.sum(axis=2), space.membership.crossed.sum(axis=2)
+            return *sums, results, space.membership.shares, bool(results[:, layout.STATUS].any())
 
-        sums, results, failures = zip(*run_all(run, range(len(design.parts)), design.threads), strict=True)
+        sums, crossed, results, shares, failures = zip(
+            *run_all(run, range(len(design.parts)), design.threads), strict=True
+        )
         with np.errstate(all="ignore"):
-            total = np.sum(sums, axis=0)
-        is_valid = bool(np.isfinite(total).all()) and not any(failures)
-        return Evaluation(psi, float(total[k, k]), total[k, :k], total[:k, :k], list(results), is_valid)
+            total, cross = np.sum(sums, axis=0), np.sum(crossed, axis=0)
+        is_valid = bool(np.isfinite(total).all() and np.isfinite(cross).all()) and not any(failures)
+        constant, slope = self.linear
+        loglik, score = float(total[k, k] + constant + np.sum(slope * psi)), total[k, :k] + slope
+        return Evaluation(psi, loglik, score, total[:k, :k], list(results), is_valid, self.weight, list(shares), cross)
 
-    def checked(self, psi: np.ndarray, near: Evaluation | None = None) -> Evaluation:
-        evaluation = self(psi, near)
+    def _point(self, psi: np.ndarray, draft: bool) -> layout.Point:
+        """The channels are the predictors, the declared parameters, the lag's coefficient and any outputs."""
+        design, lag = self.problem.design, self.problem.sample.lag
+        ends, declared = np.cumsum([0, *design.widths]).tolist(), psi.size - len(self.problem.model.parameters)
+        singles = [*range(declared, psi.size), *([lag.position] if lag else []), *range(ends[-1], declared)]
+        spans = np.array([*zip(ends, ends[1:], strict=False), *((j, j + 1) for j in singles)])
+        plug_in = psi if self.plug_in is None else self.plug_in
+        return layout.Point(
+            psi,
+            plug_in,
+            not np.array_equal(psi, plug_in),
+            spans,
+            len(design.widths),
+            design.first_covariate,
+            lag.position if lag else 0,
+            float(self.follows_lag),
+            self.problem.counts if self.name == "conditional" else 0,
+            self.weight,
+            *(_DRAFT if draft else _FEW_STRATA if design.strata < 2_000 else _MANY_STRATA),
+        )
+
+    def checked(self, psi: np.ndarray, near: Evaluation | None = None, draft: bool = False) -> Evaluation:
+        evaluation = self(psi, near, draft)
         return evaluation if evaluation.is_valid else self.fail(evaluation)
 
     def fail(self, evaluation: Evaluation) -> NoReturn:
@@ -112,7 +143,16 @@ class Objective:
         causes = {text: results[:, layout.STATUS] == status for status, text in _FAILURES.items()}
         causes["the log-likelihood overflows in {}"] = ~np.isfinite(results).all(axis=1)
         text, flags = next(((t, f) for t, f in causes.items() if f.any()), ("its derivatives overflow", numbers < 0))
-        values = zip(problem.parameters.names, problem.parameters.declared(evaluation.psi), strict=True)
+        psi = evaluation.psi[problem.parameters.among(evaluation.psi.size)]
+        values = zip(problem.parameters.names, problem.parameters.declared(psi), strict=True)
         point = ", ".join(f"{name} = {value:.4g}" for name, value in values)
         cause = text.format(problem.sample.strata.describe(np.sort(numbers[flags])))
         raise ConvergenceError(f"The {problem.model.name} likelihood cannot be evaluated at {point}: {cause}.")
+
+
+def membership(weight: Weight, k: int, traits: np.ndarray | None) -> Membership:
+    """Room for a weight's own sums over one shard."""
+    if traits is None:
+        return Membership(_UNUSED, _UNUSED if weight.kind == layout.CONSTANT else allocate(1, 3), _UNUSED, _UNUSED)
+    shapes = (2 + 2 * k, len(traits), 2 * k * len(weight.values))
+    return Membership(traits, *(allocate(rows, COMPONENTS) for rows in shapes))

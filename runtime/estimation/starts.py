@@ -6,31 +6,56 @@ from dataclasses import replace
 import numpy as np
 
 from ..errors import ConvergenceError
+from ..kernels.layout import MIXTURE
+from .fitted_weight import UnderFittedWeight, even_weight
 from .newton import ESTIMATE_ONLY, PRECISE, ROUGH, Runaway, solve
-from .passes import Evaluation, Objective, Problem
+from .passes import Evaluation, Objective
+from .problem import Problem
 
 
 def find(objective: Objective, tolerance: float = PRECISE) -> Evaluation:
-    """The solution, started from that of a pilot problem if there is one, and otherwise from maximum likelihood."""
-    problem = objective.problem
-    if pilot := problem.pilot:
+    objective, start, near = prepare(objective)
+    return solve(objective, start, near, draft=True, tolerance=tolerance)
+
+
+def prepare(objective: Objective) -> tuple[Objective, np.ndarray, Evaluation | None]:
+    """A start, an evaluation near it if there is one, and the objective with a first guess at any fitted weight.
+
+    The start solves a pilot problem if there is one, and otherwise comes from maximum likelihood.
+    """
+    problem, is_fitted = objective.problem, isinstance(objective, UnderFittedWeight)
+    if (pilot := problem.pilot) and not (is_fitted and problem.model.informative_range is None):
         with suppress(ConvergenceError):  # the pilot's strata may lack what the others determine
-            start = find(replace(objective, problem=pilot), ROUGH).psi
-            return solve(objective, start, draft=True, tolerance=tolerance)
-    if objective.kernel is problem.model.kernels["profile"]:
-        return solve(objective, np.zeros(len(problem.parameters.names)), tolerance=min(tolerance, ESTIMATE_ONLY))
-    return solve(objective, *uncorrected_start(problem), draft=True, tolerance=tolerance)
+            rough = find(replace(objective, problem=pilot), ESTIMATE_ONLY if objective.name == "profile" else ROUGH)
+            return replace(objective, weight=rough.weight), rough.psi, None
+    if objective.name == "profile":
+        return objective, np.zeros(len(problem.parameters.names)), None
+    start, profile = _uncorrected(varying := problem.varying or problem)
+    if problem.model.informative_range:  # the effects of a bounded response inflate every coefficient by about this
+        start = start.copy()
+        start[: problem.parameters.coefficients] *= (
+            1.0 - 1.0 / problem.sample.strata.sizes[varying.design.numbers].mean()
+        )
+    if is_fitted and objective.weight.kind != MIXTURE:
+        objective = replace(objective, weight=even_weight(problem, profile))
+    return objective, start, profile if problem is varying else None
 
 
-def uncorrected_start(problem: Problem) -> tuple[np.ndarray, Evaluation | None]:
+def _uncorrected(problem: Problem) -> tuple[np.ndarray, Evaluation]:
     """The maximum-likelihood estimate, whose search also finds separation.
 
-    Its bias can carry a dispersion parameter to infinity where a corrected estimate exists, so that is forgiven.
+    Its bias can carry a dispersion parameter, or the lag of a bounded response, to infinity where a corrected estimate
+    exists. So the first is forgiven, and the second is held at zero.
     """
+    objective, start = Objective(problem, "profile"), np.zeros(len(problem.parameters.names))
+    lag = problem.sample.lag if problem.model.informative_range else None
     try:
-        solution = find(Objective(problem, problem.model.kernels["profile"]), ESTIMATE_ONLY)
+        if lag is None:
+            solution = find(objective, ESTIMATE_ONLY)
+        else:
+            solution = solve(objective, start, free=np.arange(start.size) != lag.position, tolerance=ESTIMATE_ONLY)
     except Runaway as error:
         if error.which[: problem.parameters.coefficients].any():
             raise
-        return error.start, None
+        solution = objective.checked(error.start)
     return solution.psi, solution

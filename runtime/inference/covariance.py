@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..data.sample import Sample
 from ..errors import ConvergenceError, DataError, StratalikWarning
 from ..estimation.methods import Estimate
 from ..estimation.options import ENOUGH_GROUPS, Options
-from ..estimation.passes import Problem
 from ..kernels.layout import SCORE
+from ..matrices import inverse, is_positive_definite
 from ..wording import counted
 
 
@@ -18,45 +19,56 @@ class Covariance:
     kind: str  # model, sandwich or cluster
     matrix: np.ndarray
     description: str
+    is_adjusted: bool = False  # whether ``small_sample_factors`` were applied
 
 
-def covariance(problem: Problem, estimate: Estimate, options: Options) -> Covariance:
-    sample = problem.sample
+def covariance(estimate: Estimate, options: Options) -> Covariance:
+    sample = estimate.problem.sample
     if not options.wants_sandwich(sample):
         return Covariance("model", curvature_covariance(estimate), "model-based, from the curvature")
-
-    scores = problem.design.by_stratum([results[:, SCORE:] for results in estimate.solution.results])
-    kind, groups, name = "sandwich", sample.repeated, sample.strata.name
+    groups = sample.repeated
+    kind, units = "sandwich", f"{counted(groups, 'informative stratum', 'informative strata')} of {sample.strata.name}"
     if sample.clusters is not None:
-        _, codes = np.unique(sample.clusters[problem.design.numbers], return_inverse=True)
-        scores = np.stack([np.bincount(codes, column) for column in scores.T], axis=1)
-        kind, groups, name = "cluster", len(scores), str(sample.cluster)
-    units = f"{counted(groups, 'stratum', 'strata') if kind == 'sandwich' else counted(groups, 'cluster')} of {name}"
+        groups = np.unique(sample.clusters[sample.is_informative]).size
+        kind, units = "cluster", f"{counted(groups, 'cluster')} of {sample.cluster}"
     if groups < 2:
-        raise DataError(f"A sandwich covariance needs at least two groups, and the informative rows lie in {units}.")
+        raise DataError(f"A sandwich covariance needs at least two groups, and there is {units}.")
     if groups < ENOUGH_GROUPS:
         message = f"The standard errors rest on only {units}, so they may be far too small."
         warnings.warn(message, StratalikWarning, stacklevel=4)
-    bread = inverse(estimate.solution.information)
-    return Covariance(kind, bread @ (scores.T @ scores) @ bread.T, f"sandwich over {units}")
+    by_group = grouped(influences(estimate), estimate.problem.design.numbers, sample)
+    if is_adjusted := options.method == "auto" or estimate.solution.refit is not None:
+        by_group = by_group * small_sample_factors(by_group)[:, None]
+    return Covariance(kind, by_group.T @ by_group, f"sandwich over {units}", is_adjusted)
+
+
+def influences(estimate: Estimate) -> np.ndarray:
+    """How each stratum of the design moves the estimate, directly and through any fitted weight."""
+    problem, solution = estimate.problem, estimate.solution
+    scores = problem.design.by_stratum([results[:, SCORE:] for results in solution.results])
+    if solution.refit is not None:
+        scores += solution.refit.influences(problem, solution) @ solution.refit.pull.T
+        scores -= scores.mean(axis=0)  # the penalty on the weight offsets their sum
+    return scores @ inverse(solution.information).T
+
+
+def grouped(values: np.ndarray, strata: np.ndarray, sample: Sample) -> np.ndarray:
+    """Rows for the given strata, summed within clusters if there are any."""
+    if sample.clusters is None:
+        return values
+    return np.stack([np.bincount(sample.clusters[strata], column) for column in values.T], axis=1)
+
+
+def small_sample_factors(influence: np.ndarray) -> np.ndarray:
+    """Make up for each group's pull of the estimate towards itself, which shrinks its own influence."""
+    leverage = ((influence @ inverse(influence.T @ influence)) * influence).sum(axis=1)
+    return np.maximum(1.0 - leverage, 0.2) ** -0.25
 
 
 def curvature_covariance(estimate: Estimate) -> np.ndarray:
-    information = estimate.peak.information
-    if (np.diag(information) <= 0).any() or np.linalg.eigvalsh(_scaled(information)[0])[0] <= 0:
+    if not is_positive_definite(estimate.peak.information):
         raise ConvergenceError(
             f"The {estimate.description} is not at a maximum at the root of its score, so it gives no standard errors."
         )
-    matrix = inverse(information)
+    matrix = inverse(estimate.peak.information)
     return (matrix + matrix.T) / 2
-
-
-def inverse(matrix: np.ndarray) -> np.ndarray:
-    """The inverse of an information matrix, whatever the units of its parameters."""
-    scaled, units = _scaled(matrix)
-    return np.linalg.inv(scaled) / units
-
-
-def _scaled(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    size = np.sqrt(np.diag(matrix))
-    return matrix / np.outer(size, size), np.outer(size, size)

@@ -32,7 +32,7 @@ class SignedRoot:
         """The value at which r equals ``target``; infinite if it never does."""
         centre, se = self.estimate.psi[self.j], math.sqrt(self.covariance.matrix[self.j, self.j])
         side, goal = -math.copysign(se, target), abs(target)
-        bounded = self.estimate.curve.problem.parameters.bounded[self.j]
+        bounded = self.estimate.problem.parameters.bounded[self.j]
         farthest = min(_FARTHEST, 18.0 / se) if bounded else _FARTHEST  # a factor of 1e8 from a positive estimate
         near, inside, outside, distance = self.estimate.peak, 0.0, math.inf, min(goal, farthest)
         for _ in range(60):

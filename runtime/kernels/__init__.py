@@ -19,10 +19,12 @@ from ..simd.jit import inline, kernel, subroutine
 from ..simd.lanes import Lanes, any_lane, largest, minimum, splat, sqrt, where
 from ..simd.normal import log_ndtr, mills, mills_excess, ndtr
 from ..simd.tables import Table, table
-from .algebra import add_cross_product, clear_moments, close_block, fill_predictors, scale_score
+from .algebra import add_columns, add_cross_product, clear, close_block, fill_predictors, loading, scale_score
+from .conditioning import condition_on_total
 from .layout import Point, Shard, Space, open_block
 from .nodes import Grid, count_node, grid_node, grid_status, integral, mode_status, next_node, place_grid
 from .roots import PRECISE, ROUGH, newton_update, reach_update, searching, solution, start_reach, start_search
+from .weights import add_shares, close_shares, envelope, finest_scale, log_weight_at
 
 __all__ = [
     "INF",
@@ -35,16 +37,22 @@ __all__ = [
     "Shard",
     "Space",
     "Table",
+    "add_columns",
     "add_cross_product",
+    "add_shares",
     "any_lane",
     "capped_exp",
-    "clear_moments",
+    "clear",
     "cloglog_slope",
     "close_block",
+    "close_shares",
+    "condition_on_total",
     "count_node",
+    "envelope",
     "exp",
     "expit",
     "fill_predictors",
+    "finest_scale",
     "grid_node",
     "grid_status",
     "guarded_inverse",
@@ -52,11 +60,13 @@ __all__ = [
     "integral",
     "kernel",
     "largest",
+    "loading",
     "log",
     "log1p",
     "log1pexp",
     "log_cloglog",
     "log_ndtr",
+    "log_weight_at",
     "loggamma",
     "loggamma_step",
     "mills",

@@ -6,31 +6,38 @@ from ..simd.tables import Table, table
 from .layout import LOGLIK, MODE, SCORE, STATUS, Point, Shard, Space
 
 
+@inline
+def loading(rows: Table, t: int, point: Point, a: int, j: int) -> Lanes:
+    """The derivative of channel a in psi[j] at row t: a covariate, one or zero."""
+    if not point.spans[a, 0] <= j < point.spans[a, 1]:
+        return splat(0.0)
+    return rows[t, point.first_covariate + j] if a < point.predictors else splat(1.0)
+
+
 @subroutine
-def fill_predictors(rows: Table, m: int, point: Point, at_plug_in: bool, count: int, work: Table, slot: int) -> None:
-    """Write offset + x'beta for each of ``count`` predictors into ``work``, from ``slot`` on."""
+def fill_predictors(rows: Table, m: int, point: Point, at_plug_in: bool, work: Table, slot: int) -> None:
+    """Write offset + x'beta for each predictor into ``work``, from ``slot`` on."""
     psi = point.plug_in if at_plug_in else point.psi
-    for a in range(count):
+    for a in range(point.predictors):
         for t in range(m):
-            value = rows[t, point.first_covariate - count + a]
-            for j in range(point.spans[a], point.spans[a + 1]):
+            value = rows[t, point.first_covariate - point.predictors + a]
+            for j in range(point.spans[a, 0], point.spans[a, 1]):
                 value += psi[j] * rows[t, point.first_covariate + j]
             work[t, slot + a] = value
 
 
 @subroutine
-def clear_moments(k: int, vectors: Table, moments: Table) -> None:
-    for j in range(k):
-        vectors[0, j] = vectors[1, j] = 0.0
-        for i in range(k):
-            moments[j, i] = 0.0
+def clear(values: Table, rows: int, first: int, columns: int) -> None:
+    for t in range(rows):
+        for j in range(first, first + columns):
+            values[t, j] = 0.0
 
 
 @inline
 def scale_score(point: Point, vectors: Table, row: int) -> Lanes:
     """The score for a common factor on all coefficients: one number, free of units, that shows how sharp a score is."""
     total = splat(0.0)
-    for j in range(point.covariates):
+    for j in range(point.spans[0, 1]):
         total += point.psi[j] * vectors[row, j]
     return total
 
@@ -38,21 +45,29 @@ def scale_score(point: Point, vectors: Table, row: int) -> Lanes:
 @subroutine
 def add_cross_product(rows: Table, m: int, point: Point, a: int, b: int, work: Table, slot: int, into: Table) -> None:
     """Add the sum over rows of work[t, slot] z_a z_b', where z is a predictor's covariates or a parameter's 1."""
-    for j in range(point.spans[a], point.spans[a + 1]):
-        for i in range(j if a == b else point.spans[b], point.spans[b + 1]):
-            left, right, total = point.first_covariate + j, point.first_covariate + i, splat(0.0)
-            if max(i, j) < point.covariates:
+    for j in range(point.spans[a, 0], point.spans[a, 1]):
+        for i in range(j if a == b else point.spans[b, 0], point.spans[b, 1]):
+            total = splat(0.0)
+            if max(a, b) < point.predictors:
                 for t in range(m):
-                    total += work[t, slot] * rows[t, left] * rows[t, right]
-            elif min(i, j) < point.covariates:
-                for t in range(m):
-                    total += work[t, slot] * rows[t, min(left, right)]
+                    total += work[t, slot] * rows[t, point.first_covariate + j] * rows[t, point.first_covariate + i]
             else:
                 for t in range(m):
-                    total += work[t, slot]
+                    total += work[t, slot] * loading(rows, t, point, a, j) * loading(rows, t, point, b, i)
             into[j, i] += total
             if a == b and i != j:
                 into[i, j] += total
+
+
+@subroutine
+def add_columns(rows: Table, m: int, point: Point, work: Table, slot: int, into: Table) -> None:
+    """Add the sum over rows of x work[t, slot + i] to each column i, where x is the first predictor's covariates."""
+    for j in range(point.spans[0, 1]):
+        for i in range(point.psi.size):
+            total = splat(0.0)
+            for t in range(m):
+                total += rows[t, point.first_covariate + j] * work[t, slot + i]
+            into[j, i] += total
 
 
 @subroutine
@@ -61,6 +76,7 @@ def close_block(shard: Shard, space: Space, block: int, mode: Lanes, status: Lan
 
     The derivative of a posterior mean E(u) is E(du) + E(u tilt') - E(u) E(tilt)', where tilt is the gradient of the
     log-integrand. The first two terms are in ``moments``, and the two means are the first two ``vectors``.
+    Both are left at zero for the next block.
     """
     vectors, moments, totals = table(space.vectors, 0), table(space.moments, 0), table(space.totals, 0)
     results, weight = table(space.results, block), table(shard.weights, block)[0, 0]
@@ -74,3 +90,5 @@ def close_block(shard: Shard, space: Space, block: int, mode: Lanes, status: Lan
         totals[k, j] += weight * score
         for i in range(k):
             totals[j, i] += share * (score * vectors[1, i] - moments[j, i])
+            moments[j, i] = 0.0
+    clear(vectors, 2, 0, k)

@@ -11,8 +11,8 @@ from ..simd.jit import inline
 from ..simd.lanes import Lanes
 from ..simd.tables import Table, table
 
-# Columns of ``Shard.rows``. The declared columns follow the response; then come an offset for each predictor and
-# the covariates.
+# Columns of ``Shard.rows``. The declared columns follow the response. With a lagged response, a column then marks the
+# rows whose lag is given, not drawn. Last come an offset for each predictor, and the covariates.
 ROW_WEIGHT, RESPONSE = 0, 1
 
 # Columns of ``Space.results``; one for each entry of the score follows.
@@ -21,6 +21,12 @@ MODE, STATUS, LOGLIK, SCORE = 0, 1, 2, 3
 # Values of the STATUS column.
 FINE, NO_MODE, DIVERGENT, UNRESOLVED = 0.0, 1.0, 2.0, 3.0
 
+# Kinds of weight on the effect.
+CONSTANT, SPLINE, MIXTURE = 0, 1, 2
+
+# Columns of ``Membership.traits``.
+LEVERAGE, GROUP = 0, 1
+
 
 class Shard(NamedTuple):
     starts: np.ndarray  # (blocks + 1,): where each block begins in ``rows``
@@ -28,25 +34,48 @@ class Shard(NamedTuple):
     weights: np.ndarray  # (blocks, 1, LANES): each stratum's weight, zero in a lane that only pads
 
 
+class Weight(NamedTuple):
+    """A weight function of z = (effect - centre) / unit."""
+
+    kind: int
+    centre: float
+    unit: float
+    values: np.ndarray  # a spline's (pieces, 4) coefficients, or a mixture's (groups, components) proportions
+
+
 class Point(NamedTuple):
-    psi: np.ndarray  # coefficients, then common parameters on their working scale
+    psi: np.ndarray  # coefficients, then any outputs, then common parameters on their working scale
     plug_in: np.ndarray  # likewise
     moved: bool  # whether the two differ
-    spans: np.ndarray  # channel a owns psi[spans[a]:spans[a + 1]]; predictors come first
-    covariates: int  # how many entries of psi are coefficients
+    spans: np.ndarray  # (channels, 2): the range of psi that each channel owns
+    predictors: int  # how many channels, at the front, have covariates
     first_covariate: int  # the column of ``Shard.rows`` that psi[0] multiplies
+    lag: int  # which covariate is the lagged response, if one is
+    follows_lag: float  # 1 if a counterfactual keeps the lag it is given, and 0 if it sets the lag
+    counts: int  # how many values of the response a conditional likelihood sums over
+    weight: Weight
     spacing: float  # between the central nodes, in standard deviations
     drop: float  # how far the log-integrand has fallen at the outer nodes
     tolerance: float  # the gap between two interleaved rules above which nodes are added
 
 
+class Membership(NamedTuple):
+    """What fitting a mixture weight needs. A share is one component's density over the mixture's."""
+
+    traits: np.ndarray  # (blocks, 2, LANES)
+    running: np.ndarray  # (2 + 2 len(psi), components, LANES): the node's shares, then sums over a block's nodes
+    shares: np.ndarray  # (blocks, components, LANES): their posterior means
+    crossed: np.ndarray  # (groups * 2 len(psi), components, LANES): their covariances with the score and the tilt
+
+
 class Space(NamedTuple):
-    guesses: np.ndarray  # (blocks, 1, LANES): where each search for a mode starts
+    guesses: np.ndarray  # (blocks, 1 or more, LANES): where each search for a mode starts
     work: np.ndarray  # (longest block, slots, LANES): row values kept between loops
     vectors: np.ndarray  # (vectors, len(psi), LANES): two running means, then the vectors of one node
     moments: np.ndarray  # (len(psi), len(psi), LANES): one block's derivative of the score, unnormalised
     totals: np.ndarray  # (len(psi) + 1, len(psi) + 1, LANES): information, bordered by score and log-likelihood
     results: np.ndarray  # (blocks, SCORE + len(psi), LANES)
+    membership: Membership
 
 
 @inline

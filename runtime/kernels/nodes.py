@@ -38,9 +38,10 @@ def _asinh(x: Lanes) -> Lanes:
 
 
 @subroutine
-def place_grid(mode: Lanes, sd: Lanes, left: Lanes, right: Lanes, spacing: float) -> Grid:
-    """Nodes from mode - left to mode + right, at most ``spacing`` standard deviations apart near the mode."""
-    sd = where(sd < 0.15 * (left + right), sd, 0.15 * (left + right))  # a flat top says nothing of the width
+def place_grid(mode: Lanes, sd: Lanes, left: Lanes, right: Lanes, spacing: float, widest: float) -> Grid:
+    """Nodes from mode - left to mode + right, at most ``spacing`` * min(sd, widest) apart near the mode."""
+    limit = minimum(0.15 * (left + right), widest)  # a flat top says nothing of the width
+    sd = where(sd < limit, sd, limit)
     scale = _LINEAR_RANGE * sd
     first = -_asinh(left / scale)
     span = _asinh(right / scale) - first
@@ -103,7 +104,8 @@ def mode_status(mode: Lanes) -> Lanes:
 @inline
 def grid_status(grid: Grid) -> Lanes:
     # Only a wide plateau with sharp edges exhausts the nodes, and its score is near zero on all but the edges.
-    resolved = where(_gap(grid.mass, grid.watched_gap, grid.moment_gap) > 0.05, UNRESOLVED, FINE)
+    failure = UNRESOLVED if grid.count >= _MOST_NODES else FINE
+    resolved = where(_gap(grid.mass, grid.watched_gap, grid.moment_gap) > 0.05, failure, FINE)
     return where(abs(grid.mode) < INF, where(grid.stride < INF, resolved, DIVERGENT), NO_MODE)
 
 

@@ -10,11 +10,14 @@ import pandas as pd
 
 from ..data.sample import Omission
 from ..estimation.methods import Estimate
-from ..estimation.options import require_choice
-from ..estimation.passes import Problem
+from ..estimation.options import Options, require_choice
+from ..estimation.problem import Problem
 from ..inference.covariance import Covariance
+from ..inference.effect_law import EffectLaw, effect_law
 from ..inference.hypothesis import ParameterTest, critical_value, two_sided
 from ..inference.likelihood_ratio import SignedRoot
+from ..inference.partial_effects import partial_effects
+from ..inference.simulation import estimate_bias, responses
 from .summary import Summary, summarise
 
 
@@ -22,9 +25,9 @@ from .summary import Summary, summarise
 class Fit:
     """Estimates and inference, under statsmodels' names. Print ``summary()`` for an overview."""
 
-    _problem: Problem
     _estimate: Estimate
     _covariance: Covariance
+    _options: Options
 
     @property
     def model(self) -> str:
@@ -63,13 +66,12 @@ class Fit:
 
     @property
     def nobs(self) -> int:
-        """The number of rows in the strata that carry information."""
-        sample = self._problem.sample
-        return int(sample.strata.sizes[sample.informative].sum())
+        """The number of rows used."""
+        return int(self._problem.sample.strata.sizes[self._problem.design.numbers].sum())
 
     @property
     def nstrata(self) -> int:
-        """The number of those strata."""
+        """The number of strata used."""
         return self._problem.design.strata
 
     @property
@@ -80,13 +82,14 @@ class Fit:
     @property
     def plug_in(self) -> pd.Series | None:
         """The plug-in that the log-likelihood is held at, if it depends on one."""
-        held = self._estimate.curve.plug_in
+        held = self._estimate.held.plug_in
         return None if held is None else self._labelled(self._problem.parameters.declared(held))
 
     @cached_property
     def dropped(self) -> tuple[Omission, ...]:
         """What was left out: each entry has a ``reason``, and the labels of its ``rows`` and ``strata``."""
-        return self._problem.sample.omissions
+        sample = self._problem.sample
+        return (*sample.missing, *(sample.set_aside if self._problem.varying is None else ()))
 
     def cov_params(self) -> pd.DataFrame:
         """The covariance of ``params``."""
@@ -121,13 +124,43 @@ class Fit:
         psi = self._problem.parameters.working(params, "params")
         return self._estimate.curve.checked(psi, self._estimate.peak).loglik
 
-    def summary(self, alpha: float = 0.05) -> Summary:
-        """A table of the estimates, with what was fitted and what was left out."""
-        return summarise(self, alpha)
+    def partial_effects(self, alpha: float = 0.05) -> pd.DataFrame:
+        """The average over all rows of each variable's effect on the mean response, corrected for bias.
+
+        It is a slope for a numeric variable, and a difference for a binary or categorical one. A variable that is in
+        several terms has one effect, through all of them. The columns are ``contrast``, ``effect``, ``se``, ``z``,
+        ``pvalue``, ``lower`` and ``upper``.
+        """
+        return partial_effects(self._estimate, self._covariance, self._law, alpha)
+
+    def simulate(self, seed: int | None = None) -> pd.Series:
+        """New responses for the complete rows, at the estimates and with each effect drawn from its posterior."""
+        sample = self._problem.sample
+        return pd.Series(next(responses(self._estimate, self._law, seed)), sample.frame.index, name=sample.response)
+
+    def estimate_bias(self, replications: int = 200, seed: int | None = 0) -> pd.DataFrame:
+        """The bias that remains on this design, from refitting responses simulated at the estimates.
+
+        The columns are ``estimate``, ``bias`` with its Monte Carlo error ``bias_se``, the ``coverage`` of 95% Wald
+        intervals, and how many refits were ``failures``.
+        """
+        return estimate_bias(self._estimate, self._law, self._options, replications, seed)
+
+    def summary(self, alpha: float = 0.05, *, compare: bool = False) -> Summary:
+        """A table of the estimates, with what was fitted and why. ``compare`` adds maximum likelihood beside them."""
+        return summarise(self, alpha, compare)
 
     def __repr__(self) -> str:
         estimates = ", ".join(f"{name}={value:.4g}" for name, value in self.params.items())
         return f"<Fit of {self.model} by {self.method}: {estimates}>"
+
+    @property
+    def _problem(self) -> Problem:
+        return self._estimate.problem
+
+    @cached_property
+    def _law(self) -> EffectLaw:
+        return effect_law(self._estimate)
 
     @property
     def _working_se(self) -> np.ndarray:

@@ -8,7 +8,9 @@ from numba import njit
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_SETTINGS = {"error_model": "numpy", "fastmath": False, "nogil": True, "no_cfunc_wrapper": True}
+# Compiled code never allocates, so it runs without Numba's reference counts, which would cost an atomic operation for
+# each array in every call.
+_SETTINGS = {"_nrt": False, "error_model": "numpy", "fastmath": False, "nogil": True, "no_cfunc_wrapper": True}
 
 
 def inline(function: Function) -> Function:

@@ -1,0 +1,74 @@
+"""What goes into a model's module: every routine, lowered, under the name that the templates use."""
+
+from typing import Any
+
+import sympy as sp
+
+from ..derivation import Derivation
+from ..symbolic.calculus import RESTART
+from ..symbolic.density import Density
+from ..symbolic.functions import expit, log1pexp
+from ..symbolic.likelihoods import Likelihoods
+from ..symbolic.paths import FOLLOWS_LAG, LAG, LAG_CHANNEL, Independent, lagged_paths
+from ..symbolic.projection import OUTPUTS, SHIFTS, projection_programs
+from . import lower
+from .ir import Routine
+
+_CHANNEL_SYMBOLS = [
+    symbol for channel in (LAG_CHANNEL, *SHIFTS, *OUTPUTS) for symbol in (channel.symbol, channel.plug_in)
+]
+_KERNELS = ("profile", "flat", "exact", "integrated", "laplace", "modified", "projected", "contrast", "constancy")
+OWN_NAMES = {*map(str, (lower.WEIGHT, RESTART, LAG, FOLLOWS_LAG, *_CHANNEL_SYMBOLS)), *_KERNELS}
+
+
+def contents(derivation: Derivation) -> dict[str, Any]:
+    density, structure, model = derivation.density, derivation.structure, derivation.density.model
+    independent, lagged = Independent(derivation.expectations), lagged_paths(derivation.expectations)
+    likelihoods = Likelihoods(independent, structure)
+    programs = [*likelihoods.of_independent_rows(), *projection_programs(independent, structure.certain_ends)]
+    if lagged:
+        programs += [*Likelihoods(lagged, structure).integrated(), *projection_programs(lagged, structure.certain_ends)]
+    kernels, conditional = list(map(lower.kernel, programs)), likelihoods.conditional()
+    zse_curves = {paths.suffix: _zse_curve(paths) for paths in (independent, lagged) if paths}
+    varying = density.log_density.as_independent(density.eta, as_Add=True)[1]
+    routines = [*zse_curves.values(), *(kernel.routine for kernel in kernels)]
+    return {
+        "name": model.name,
+        "support": density.support,
+        "upper": density.upper,
+        "is_bounded_count": density.support.integer and density.upper != sp.oo,
+        "parameters": {parameter.name: parameter.support for parameter in model.parameters},
+        "columns": {column.name: column.support for column in model.columns},
+        "channels": len(density.channels),
+        "structure": structure,
+        "exact_likelihood": structure.exact_likelihood,
+        "kernels": kernels,
+        "conditional": conditional and lower.conditional_kernel(conditional),
+        "effect_curve": lower.curve("effect", independent.stratum(), _curve(varying, density.eta), anywhere=True),
+        "zse_curves": zse_curves,
+        "quadratures": [quadrature for routine in routines for quadrature in routine.quadratures],
+        "law": list(map(str, density.law)),
+        "draw_curve": lower.pointwise(density, density.law, _curve(_unbounded(density), density.draw)),
+        "draw_density": lower.pointwise(density, density.law, {"value": density.draw_log_density}),
+    }
+
+
+def _curve(expression: sp.Expr, variable: sp.Symbol) -> dict[str, sp.Expr]:
+    slope = expression.diff(variable)
+    return {"value": expression, "slope": slope, "curvature": slope.diff(variable)}
+
+
+def _zse_curve(paths: Independent) -> Routine:
+    term = paths.zse_term(stratum := paths.stratum())
+    slope = stratum.partial(term, paths.density.channels[0].plug_in)
+    return lower.curve(f"zse{paths.suffix}", stratum, {"value": term, "slope": slope})
+
+
+def _unbounded(density: Density) -> sp.Expr:
+    """The log-density of the response on a scale without bounds. A count is taken as if it were continuous."""
+    log_density, draw = density.draw_log_density, density.draw
+    if not density.support.integer:
+        return log_density
+    if density.upper == sp.oo:
+        return log_density.subs(draw, sp.exp(draw)) + draw
+    return log_density.subs(draw, density.upper * expit(draw)) - log1pexp(draw) - log1pexp(-draw)

@@ -1,0 +1,110 @@
+"""A model and the packed data that it is to be fitted to."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from ..compiled import CompiledModel, Kernel
+from ..data.identification import require_identified, require_information
+from ..data.sample import Sample
+from ..data.shards import Design, Shift, pack
+from ..errors import DataError
+from ..kernels.layout import GROUP, LEVERAGE, ROW_WEIGHT
+from ..kernels.weights import add_leverages
+from ..matrices import inverse
+from ..parameters import Parameters
+from ..simd.tables import allocate
+from ..threads import run_all
+
+_PILOT_FROM = 10_000  # strata
+_PILOT_STRIDE = 11  # a prime, so that it misses short cycles in the order of the strata
+_LEVERAGE_POWER = 2 / 3  # with full leverage a few strata decide the fitted weight, and short cloglog panels suffer
+
+
+@dataclass(frozen=True)
+class Problem:
+    model: CompiledModel
+    sample: Sample
+    design: Design
+    parameters: Parameters
+    varying: "Problem | None" = None  # the problem without the constant strata, if this one includes them
+    stride: int = 1  # every so many strata are in it
+
+    @classmethod
+    def of(cls, model: CompiledModel, sample: Sample, threads: int) -> "Problem":
+        """The problem on the strata that carry information."""
+        require_information(sample)
+        parameters = Parameters.of(list(sample.covariates), model.parameters)
+        if not parameters.names:
+            raise DataError(f"There is nothing to estimate: {model.name} has no parameter, and there is no covariate.")
+        design = pack(sample, np.flatnonzero(sample.is_informative), threads)
+        require_identified(sample, design)
+        return cls(model, sample, design, parameters)
+
+    def kernel(self, name: str) -> Kernel | None:
+        """The kernel of that name which allows for the sample's lag, if there is one."""
+        return self.model.kernels.get(f"{name}_lagged" if self.sample.lag and name != "profile" else name)
+
+    @cached_property
+    def with_constant_strata(self) -> "Problem":
+        """A weight that has a finite integral can use them."""
+        if self.varying is not None:
+            return self
+        others = pack(self.sample, np.flatnonzero(~self.sample.is_informative)[:: self.stride], self.design.threads)
+        return replace(self, design=replace(self.design, parts=self.design.parts + others.parts), varying=self)
+
+    def with_shifts(self, shifts: Sequence[Shift]) -> "Problem":
+        """Every stratum, with further predictors."""
+        design = pack(self.sample, np.arange(len(self.sample.strata.labels)), self.design.threads, shifts)
+        return replace(self, design=design, varying=self.varying or self)
+
+    @cached_property
+    def pilot(self) -> "Problem | None":
+        """The same problem on a part of the strata, if they are so many that its solution is a good start."""
+        if self.varying is not None:
+            return self.varying.pilot and self.varying.pilot.with_constant_strata
+        if self.design.strata < _PILOT_FROM or self.stride > 1:
+            return None
+        strata = np.flatnonzero(self.sample.is_informative)[::_PILOT_STRIDE]
+        return replace(self, design=pack(self.sample, strata, self.design.threads), stride=_PILOT_STRIDE)
+
+    @cached_property
+    def counts(self) -> int:
+        """How many values a row's count can take, given its stratum's total."""
+        totals = np.bincount(self.sample.strata.codes, self.sample.y)
+        return int(min(totals.max(), np.max(self.model.response.ends(self.sample.columns)["upper"]))) + 1
+
+    @property
+    def groups(self) -> int:
+        """How many groups of strata have a fitted weight of their own: one for each initial value of a binary lag."""
+        return 2 if self.sample.lag and self.model.response.integer else 1
+
+    @cached_property
+    def traits(self) -> list[np.ndarray]:
+        """Each stratum's leverage, with mean one, and its group.
+
+        The leverage says how much the stratum's covariates tell, whatever their coding. A lag counts by its rows.
+        """
+        design, lag, count = self.design, self.sample.lag, self.parameters.coefficients
+        exogenous = np.ix_(*[np.arange(count) != (lag.position if lag else -1)] * 2)
+        precision = np.zeros((count, count))
+        precision[exogenous] = inverse(sum(part.within for part in design.parts)[exogenous])
+        by_rows = self.stride / self.sample.y.size if lag or not count else 0.0
+
+        def find(number: int) -> np.ndarray:
+            shard, traits = design.parts[number].shard, allocate(len(design.parts[number].strata), 2)
+            if by_rows:
+                traits[:, LEVERAGE] = by_rows * np.add.reduceat(shard.rows[:, ROW_WEIGHT], shard.starts[:-1])
+            add_leverages(shard, design.first_covariate, precision, traits)
+            traits[:, LEVERAGE] = shard.weights[:, 0] * np.maximum(traits[:, LEVERAGE], 0.0) ** _LEVERAGE_POWER
+            if lag and self.groups > 1:
+                traits[:, GROUP] = shard.rows[shard.starts[:-1], design.first_covariate + lag.position]
+            return traits
+
+        found = run_all(find, range(len(design.parts)), design.threads)
+        mean = sum(traits[:, LEVERAGE].sum() for traits in found) / design.strata
+        for traits in found:
+            traits[:, LEVERAGE] /= mean
+        return found

@@ -1,0 +1,43 @@
+"""What ``method="auto"`` does: the most accurate method that the model's structure allows."""
+
+from .options import Options
+from .problem import Problem
+
+# The exact conditional likelihood keeps a table of every count that a row could have had.
+LARGEST_TABLE = 2_000_000  # entries for one stratum
+_COSTLY = 20_000_000  # entries in all, where they are over _MANY_COUNTS a row
+_MANY_COUNTS = 40
+
+
+def table_size(problem: Problem) -> int:
+    return problem.counts * max(part.longest for part in problem.design.parts)
+
+
+def choose_method(problem: Problem, options: Options) -> tuple[str, str]:
+    """The method, and the reason for it."""
+    model, is_bounded = problem.model, problem.model.informative_range is not None
+    if options.method != "auto":
+        return options.method, ""
+    if options.sets("plug_in") or options.sets("integration"):
+        return "integrated", "the options given are that method's"
+    if options.sets("weight_function"):
+        return "projected" if is_bounded else "integrated", "a weight was chosen"
+    if problem.sample.lag:
+        return "projected" if is_bounded else "integrated", "a lagged response rules out a conditional likelihood"
+    if model.exact_likelihood is not None:
+        if "conditional" in model.kernels and _is_costly(problem):
+            return (
+                "projected" if is_bounded else "integrated",
+                "counts this large make it as good as the conditional one",
+            )
+        return "conditional", "it is exactly free of the stratum effects"
+    if is_bounded:
+        return "projected", "the response is bounded and has no conditional likelihood"
+    if model.levels_off:
+        return "modified", "the integrated likelihood diverges for this model"
+    return "integrated", "the model has no conditional or marginal likelihood"
+
+
+def _is_costly(problem: Problem) -> bool:
+    is_slow = problem.counts > _MANY_COUNTS and problem.counts * problem.sample.y.size > _COSTLY
+    return is_slow or table_size(problem) > LARGEST_TABLE
