@@ -5,11 +5,11 @@ from typing import Any
 import sympy as sp
 
 from ..derivation import Derivation
-from ..symbolic.calculus import RESTART
+from ..symbolic.calculus import LAG_CHANNEL, RESTART
 from ..symbolic.density import Density
 from ..symbolic.functions import expit, log1pexp
 from ..symbolic.likelihoods import Likelihoods
-from ..symbolic.paths import FOLLOWS_LAG, LAG, LAG_CHANNEL, Independent, lagged_paths
+from ..symbolic.paths import FOLLOWS_LAG, LAG, Independent, lagged_paths
 from ..symbolic.projection import OUTPUTS, SHIFTS, projection_programs
 from . import lower
 from .ir import Routine

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 import sympy as sp
 
 from ...runtime.kernels.layout import RESPONSE, ROW_WEIGHT
-from ..symbolic.calculus import RESTART, Stratum, Vector
+from ..symbolic.calculus import LAG_CHANNEL, RESTART, Stratum, Vector
 from ..symbolic.density import Density
 from ..symbolic.functions import Expectation, Total
-from ..symbolic.paths import FOLLOWS_LAG, LAG, LAG_CHANNEL
+from ..symbolic.paths import FOLLOWS_LAG, LAG
 from ..symbolic.program import ConditionalProgram, Program
 from .graph import Graph, Input, Ref
 from .ir import Level, Quadrature, Routine

@@ -4,7 +4,8 @@ A quantity is built from row values, their totals, functions of the totals, and 
 setting a total to zero. Its gradient is a ``Vector``: a coefficient for each row and channel, to be multiplied by
 that row's covariates and summed. The Jacobian of a vector is a matrix of row coefficients plus a few outer products.
 A carry is a value that each row hands to the next, as a Markov chain needs; where one depends on the parameters, the
-Jacobian is built a column at a time from tangents. None of this depends on the number of covariates, or on the model beyond its row values.
+Jacobian is built a column at a time from tangents. None of this depends on the number of covariates, or on the model
+beyond its row values.
 """
 
 from collections.abc import Callable, Iterable
@@ -13,11 +14,13 @@ from functools import cache
 
 import sympy as sp
 
+from ..declaration import Parameter
 from .density import Channel, Density
 from .functions import Carried, Total, guarded_inverse
 
 Vector = tuple[sp.Expr, ...]
 
+LAG_CHANNEL = Channel(Parameter("lag"), *sp.symbols("lag_coefficient lag_coefficient0", real=True))
 RESTART = sp.Symbol("restart", real=True)  # 1 in a row that does not follow on from the one before
 
 
@@ -57,6 +60,7 @@ class Stratum:
         self.density, self.names, self.channels = density, density.names.fork(), channels or density.channels
         self.seeds = [self.names.symbol(f"d_{channel.symbol}") for channel in self.channels]  # one column's loadings
         self.carries: dict[sp.Symbol, Carry] = {}
+        self._gaps: dict[sp.Expr, sp.Expr] = {}
         self._derived: dict[tuple[sp.Symbol, sp.Symbol | None], sp.Expr] = {}
         self.rows: dict[sp.Symbol, sp.Expr] = {}
         self.totals: dict[sp.Symbol, sp.Expr] = {}
@@ -79,9 +83,16 @@ class Stratum:
             table[known := self.names.symbol(name)] = expression
         return known
 
-    def row(self, name: str, expression: sp.Expr) -> sp.Expr:
-        """Name a function of one row's response and channels."""
-        return expression if expression == 0 else self._define(self.rows, name, expression)
+    def row(self, name: str, expression: sp.Expr, gap: sp.Expr | None = None) -> sp.Expr:
+        """Name a function of one row's response and channels.
+
+        Give ``gap`` if the lag's coefficient enters it only through predictor + gap * coefficient. Its derivatives in
+        the two then share their work.
+        """
+        symbol = expression if expression == 0 else self._define(self.rows, name, expression)
+        if gap is not None and LAG_CHANNEL in self.channels:
+            self._gaps[symbol] = gap
+        return symbol
 
     def scalar(self, name: str, expression: sp.Expr) -> sp.Expr:
         """Name a function of totals and other scalars."""
@@ -133,8 +144,11 @@ class Stratum:
             result = sp.Add(
                 *(seed * self.partial(symbol, c.symbol) for seed, c in zip(self.seeds, self.channels, strict=True))
             )
+            result = sp.collect(result, self.partial(symbol, self.density.eta)) if symbol in self._gaps else result
+        elif variable == LAG_CHANNEL.symbol and symbol in self._gaps:
+            result = self.row("lag_gap", self._gaps[symbol]) * self.partial(symbol, self.density.eta)
         else:
-            result = self.row(name, _derivative(self.rows[symbol], variable))
+            result = self.row(name, _derivative(self.rows[symbol], variable), self._gaps.get(symbol))
         self._derived[symbol, variable] = result
         return result
 
@@ -198,7 +212,7 @@ class Stratum:
                     )
                 return images[symbol]
             if symbol in self.rows:
-                return other.row(symbol.name, self.rows[symbol].xreplace(ties))
+                return other.row(symbol.name, self.rows[symbol].xreplace(ties), self._gaps.get(symbol))
             if symbol in self.totals:
                 return other.total(convert(self.totals[symbol]))
             return other.scalar(symbol.name, convert(self.scalars[symbol]))

@@ -28,11 +28,11 @@ class Likelihoods:
         return [*self._profile(), *flat, *self.integrated(), *self._laplace(), *self._modified()]
 
     def _loglik(self, stratum: Stratum) -> sp.Expr:
-        return stratum.total(stratum.row("ell", self.paths.log_density))
+        return stratum.total(self.paths.ell(stratum))
 
     def _at_mode(self, stratum: Stratum) -> sp.Expr:
         """Put the effect at its maximum, and return the observed information there."""
-        score = stratum.partial(stratum.row("ell", self.paths.log_density), self.eta)
+        score = stratum.partial(self.paths.ell(stratum), self.eta)
         stratum.roots.append(Root("mode", self.eta, score))
         return -stratum.total(stratum.partial(score, self.eta))
 

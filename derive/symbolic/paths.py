@@ -9,14 +9,12 @@ from dataclasses import dataclass
 
 import sympy as sp
 
-from ..declaration import Parameter
-from .calculus import Carry, Stratum
+from .calculus import LAG_CHANNEL, Carry, Stratum
 from .density import Channel
 from .expectation import Expectations
 from .stabilise import exponential
 
 LAG, FOLLOWS_LAG = sp.symbols("lag follows_lag", real=True)
-LAG_CHANNEL = Channel(Parameter("lag"), *sp.symbols("lag_coefficient lag_coefficient0", real=True))
 
 
 @dataclass(frozen=True)
@@ -60,6 +58,9 @@ class Independent:
     def log_density(self) -> sp.Expr:
         return self.observed(lambda gap: self.shifted(self.density.log_density, gap))
 
+    def ell(self, stratum: Stratum) -> sp.Expr:
+        return stratum.row("ell", self.log_density, sp.S.Zero)
+
     def zse_term(self, stratum: Stratum) -> sp.Expr:
         return stratum.row("zse", self.expectations.zse_term)
 
@@ -83,7 +84,7 @@ class Chain(Independent):
         return outcome - LAG
 
     def _at(self, stratum: Stratum, name: str, expression: sp.Expr) -> list[sp.Expr]:
-        return [stratum.row(f"{name}_at_{lag}", self.shifted(expression, lag - LAG)) for lag in (0, 1)]
+        return [stratum.row(f"{name}_at_{lag}", self.shifted(expression, lag - LAG), lag - LAG) for lag in (0, 1)]
 
     def _masses(
         self, stratum: Stratum, law: Callable[[sp.Expr], sp.Expr]

@@ -5,15 +5,13 @@ likelihood. A statistic less the right multiples of S and V has a mean that is c
 weight that it is averaged under matters little. The same step corrects a score and a partial effect.
 """
 
-from collections.abc import Callable
-
 import sympy as sp
 
 from ..declaration import Parameter, Predictor
-from .calculus import Jacobian, Stratum, Vector
+from .calculus import LAG_CHANNEL, Jacobian, Stratum, Vector
 from .density import Channel
 from .functions import guarded_inverse
-from .paths import FOLLOWS_LAG, LAG_CHANNEL, Independent, State
+from .paths import FOLLOWS_LAG, Independent
 from .program import Program, Tilt
 
 
@@ -42,7 +40,7 @@ class _Projection:
     def __init__(self, paths: Independent, stratum: Stratum) -> None:
         self.paths, self.stratum, self.states = paths, stratum, paths.states(stratum)
         moments, eta = paths.expectations.moments, paths.density.eta
-        self.ell = stratum.row("ell", paths.log_density)
+        self.ell = paths.ell(stratum)
         score = stratum.partial(self.ell, eta)
         total = stratum.total(score, "effect_score")
         second = stratum.total(stratum.partial(score, eta), "effect_slope") + total**2
@@ -65,12 +63,9 @@ class _Projection:
         self.on_second = stratum.scalar("on_second", (second - ratio * total) * precision)
         self.on_score = stratum.scalar("on_score", total * inverse - ratio * self.on_second)
 
-    def rows(self, name: str, expression: sp.Expr, factor: Callable[[State], sp.Expr] = lambda _: 1) -> list[sp.Expr]:
+    def rows(self, name: str, expression: sp.Expr) -> list[sp.Expr]:
         """A row's value in each state."""
-        return [
-            self.stratum.row(name + state.suffix, factor(state) * self.paths.shifted(expression, state.gap))
-            for state in self.states
-        ]
+        return [self.stratum.row(name + s.suffix, self.paths.shifted(expression, s.gap), s.gap) for s in self.states]
 
     def means(self, with_score: list[sp.Expr], with_second: list[sp.Expr]) -> tuple[sp.Expr, sp.Expr]:
         """A row's part of a statistic's covariances with S and V, from those with its own s and v in each state."""
@@ -88,7 +83,7 @@ class _Projection:
 def _averaged(
     name: str, summary: str, paths: Independent, stratum: Stratum, score: Vector, jacobian: Jacobian
 ) -> Program:
-    gradient = stratum.gradient(stratum.total(stratum.row("ell", paths.log_density)))
+    gradient = stratum.gradient(stratum.total(paths.ell(stratum)))
     return Program(name + paths.suffix, summary, stratum, sp.S.One, score, jacobian, Tilt(paths.log_density, gradient))
 
 
@@ -96,14 +91,14 @@ def _projected(paths: Independent) -> Program:
     stratum, moments = paths.stratum(), paths.expectations.moments
     projection, score = _Projection(paths, stratum), []
     for channel in stratum.channels:
-        is_lag = channel == LAG_CHANNEL
-        a = 0 if is_lag else paths.density.channels.index(channel)
+        a = 0 if channel == LAG_CHANNEL else paths.density.channels.index(channel)
         parts = [
-            projection.rows(
-                f"{name}_{channel.symbol}", values[a], lambda state, is_lag=is_lag: state.gap if is_lag else 1
-            )
-            for name, values in (("w", moments.with_score), ("c", moments.with_second))
+            projection.rows(f"w_{channel.symbol}", moments.with_score[a]),
+            projection.rows(f"c_{channel.symbol}", moments.with_second[a]),
         ]
+        if channel == LAG_CHANNEL:
+            gaps = [stratum.row("lag_gap", state.gap) for state in projection.states]
+            parts = [[gap * value for gap, value in zip(gaps, part, strict=True)] for part in parts]
         score.append(stratum.partial(projection.ell, channel.symbol) - projection.correction(*parts))
     summary = "The second-order projected score"
     return _averaged("projected", summary, paths, stratum, tuple(score), stratum.jacobian(tuple(score)))
@@ -117,9 +112,12 @@ def _contrast(paths: Independent, mean: sp.Expr) -> Program:
     def difference(gap: sp.Expr) -> sp.Expr:
         return paths.shifted(to - since, FOLLOWS_LAG * gap)
 
-    slopes = [stratum.partial(stratum.row(f"change{s.suffix}", difference(s.gap)), eta) for s in projection.states]
+    slopes = [
+        stratum.partial(stratum.row(f"change{s.suffix}", difference(s.gap), FOLLOWS_LAG * s.gap), eta)
+        for s in projection.states
+    ]
     curvatures = [stratum.partial(slope, eta) for slope in slopes]
-    total = stratum.row("change", paths.observed(difference)) + projection.correction(slopes, curvatures)
+    total = stratum.row("change", paths.observed(difference), sp.S.Zero) + projection.correction(slopes, curvatures)
     score = (*[sp.S.Zero] * (len(stratum.channels) - 1), total)
     summary = "The projected change in the sum of the means between two counterfactuals"
     return _averaged("contrast", summary, paths, stratum, score, stratum.jacobian(score))

@@ -46,14 +46,21 @@ class Refit:
         by_group = moved.reshape(-1, COMPONENTS)
         return by_group / by_group.sum(axis=1, keepdims=True)
 
-    def influences(self, problem: Problem, at: Evaluation) -> np.ndarray:
-        """How each stratum moves the proportions: one row for each stratum of the design."""
-        shares, traits = problem.design.by_stratum(at.shares), problem.design.by_stratum(problem.traits)
-        scores = np.zeros((len(shares), problem.groups, COMPONENTS))
-        for group, proportions in enumerate(self.proportions.reshape(-1, COMPONENTS)):
-            leverage = traits[:, LEVERAGE] * (traits[:, GROUP] == group)
-            scores[:, group] = shares * (leverage / (shares @ proportions))[:, None] - leverage[:, None]
-        return scores.reshape(len(shares), -1) @ self.covariance
+    def influences(self, problem: Problem, at: Evaluation, entries: slice = slice(None)) -> np.ndarray:
+        """How each stratum moves some entries of the score by moving the proportions, centred over the strata."""
+        effects = (self.pull[entries] @ self.covariance).reshape(-1, problem.groups, COMPONENTS).transpose(1, 0, 2)
+        groups = list(enumerate(zip(self.proportions.reshape(-1, COMPONENTS), effects, strict=True)))
+
+        def run(number: int) -> np.ndarray:
+            shares, traits = at.shares[number], problem.traits[number]
+            return sum(
+                (traits[:, LEVERAGE] * (traits[:, GROUP] == group))[:, None]
+                * (effect @ (shares / (values @ shares)[:, None] - 1.0))
+                for group, (values, effect) in groups
+            )
+
+        moves = problem.design.by_stratum(run_all(run, range(len(at.shares)), problem.design.threads))
+        return moves - moves.mean(axis=0)  # the penalty offsets their sum
 
 
 @dataclass(frozen=True)

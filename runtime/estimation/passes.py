@@ -1,6 +1,7 @@
 """One pass over the data: run a kernel on every shard and add up a few small arrays."""
 
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple, NoReturn
 
 import numpy as np
@@ -31,7 +32,8 @@ class Accuracy(NamedTuple):
 # A stratum's error is at worst about the square of the tolerance. Over many strata the errors average out.
 _FEW_STRATA = Accuracy(spacing=0.45, drop=23.0, tolerance=3e-4)
 _MANY_STRATA = Accuracy(spacing=0.55, drop=19.0, tolerance=3e-3)
-_DRAFT = Accuracy(spacing=1.0, drop=12.0, tolerance=0.1)  # for steps taken far from the solution
+_UNDER_MIXTURE = Accuracy(spacing=0.6, drop=15.0, tolerance=1.5e-2)  # its own detail already keeps the nodes close
+_DRAFT = Accuracy(spacing=1.0, drop=11.0, tolerance=0.15)  # for steps taken far from the solution
 
 _FAILURES = {
     layout.NO_MODE: "the likelihood has no maximum in the effect of {}",
@@ -116,7 +118,8 @@ class Objective:
         design, lag = self.problem.design, self.problem.sample.lag
         ends, declared = np.cumsum([0, *design.widths]).tolist(), psi.size - len(self.problem.model.parameters)
         singles = [*range(declared, psi.size), *([lag.position] if lag else []), *range(ends[-1], declared)]
-        spans = np.array([*zip(ends, ends[1:], strict=False), *((j, j + 1) for j in singles)])
+        spans = np.array([*pairwise(ends), *((j, j + 1) for j in singles)])
+        many = _UNDER_MIXTURE if self.weight.kind == layout.MIXTURE else _MANY_STRATA
         plug_in = psi if self.plug_in is None else self.plug_in
         return layout.Point(
             psi,
@@ -129,7 +132,7 @@ class Objective:
             float(self.follows_lag),
             self.problem.counts if self.name == "conditional" else 0,
             self.weight,
-            *(_DRAFT if draft else _FEW_STRATA if design.strata < 2_000 else _MANY_STRATA),
+            *(_DRAFT if draft else _FEW_STRATA if design.strata < 2_000 else many),
         )
 
     def checked(self, psi: np.ndarray, near: Evaluation | None = None, draft: bool = False) -> Evaluation:

@@ -47,8 +47,7 @@ def influences(estimate: Estimate) -> np.ndarray:
     problem, solution = estimate.problem, estimate.solution
     scores = problem.design.by_stratum([results[:, SCORE:] for results in solution.results])
     if solution.refit is not None:
-        scores += solution.refit.influences(problem, solution) @ solution.refit.pull.T
-        scores -= scores.mean(axis=0)  # the penalty on the weight offsets their sum
+        scores += solution.refit.influences(problem, solution)
     return scores @ inverse(solution.information).T
 
 

@@ -77,9 +77,9 @@ def _average(estimate: Estimate, law: EffectLaw, change: Counterfactual) -> _Ave
     gradient = slopes[parameters.among(psi.size)]
     np.add.at(gradient, taken, slopes[parameters.coefficients : output])
     totals = problem.design.by_stratum([results[:, [SCORE + output]] for results in at.results])[:, 0]
-    through_weight = at.refit.influences(problem, at) @ at.refit.pull[output]
+    through_weight = at.refit.influences(problem, at, slice(output, output + 1))[:, 0]
     mean, own = at.score[output] / sizes.sum(), np.empty(sizes.size)
-    own[problem.design.numbers] = totals + through_weight - through_weight.mean()
+    own[problem.design.numbers] = totals + through_weight
     divisor = sizes.sum() * change.step
     return _Average(float(mean / change.step), gradient / divisor, (own - sizes * mean) / divisor)
 

@@ -22,7 +22,7 @@ _ATANH = tuple(2.0 / (2 * k + 3) for k in range(9))  # first term left out: 2e-1
 @inline
 def _reduced_expm1(x: Lanes) -> tuple[Lanes, Lanes]:
     """(2**k, e) with exp(x) = 2**k (1 + e)."""
-    x = minimum(maximum(x, -709.0), 709.7)  # at these ends 2**k becomes 0 and infinity
+    x = minimum(maximum(x, -709.0), 700.0)  # at the lower end 2**k becomes zero
     k = (x * (1.0 / _LOG2) + _ROUND) - _ROUND
     r = (x - k * _LOG2_HIGH) - k * _LOG2_LOW
     return power_of_two(k), r + r * r * polynomial(r, _EXPM1)
@@ -30,7 +30,7 @@ def _reduced_expm1(x: Lanes) -> tuple[Lanes, Lanes]:
 
 @inline
 def exp(x: Lanes) -> Lanes:
-    """exp(x); zero below -708.7 and infinite above 709.4."""
+    """exp(x), but zero below -708.7 and constant above 700: staying finite, it gives zero when multiplied by zero."""
     scale, excess = _reduced_expm1(x)
     return scale * (1.0 + excess)
 
