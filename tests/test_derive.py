@@ -8,10 +8,11 @@ from helpers import CATALOGUE, ROOT
 from sympy import Eq, Piecewise, cosh, erfc, exp, factorial, log, pi, sqrt, tanh
 
 from stratalik.derive import Column, Model, Parameter, Predictor, Response, load_model, module_source, show
-from stratalik.derive.codegen.lower import Lowering
+from stratalik.derive.codegen.lower import kernel
 from stratalik.derive.derivation import derive
 from stratalik.derive.symbolic.functions import Expectation, Total, log1pexp, log_ndtr, plain
 from stratalik.derive.symbolic.likelihoods import Likelihoods
+from stratalik.derive.symbolic.paths import Independent
 from stratalik.derive.symbolic.structure import INDEX, INDEX0, PHI
 from stratalik.runtime import DeclarationError
 
@@ -38,6 +39,7 @@ def catalogue(name):
         (lambda: Model("m", density=Piecewise((gaussian, real > 0), (2 * gaussian, True))), "Piecewise on y > 0"),
         (lambda: Model("m", density=gaussian.subs(eta, scale)), "exactly one Predictor; it has none"),
         (lambda: Model("m", density=gaussian * Parameter("y")), "two different symbols named 'y'"),
+        (lambda: Model("m", density=gaussian, mean=2 * eta), "not the mean of its density"),
         (lambda: Model("m", density="exp(-y)"), "must be a SymPy expression"),
         (lambda: Model("m", density=gaussian, log_density=log(gaussian)), "exactly one of"),
         (lambda: Model("my model", density=gaussian), "a name is letters"),
@@ -128,8 +130,8 @@ def test_structure_comes_from_the_density():
 
 def test_work_is_hoisted_to_its_level_and_done_once():
     found = catalogue("negbin")
-    programs = Likelihoods(found.density, found.expectations, found.structure).programs()
-    routine = Lowering(found.density).kernel(next(p for p in programs if p.name == "integrated_tied")).routine
+    programs = Likelihoods(Independent(found.expectations), found.structure).integrated()
+    routine = kernel(next(p for p in programs if p.name == "integrated_tied")).routine
     text = lambda statements: " ".join(map(str, statements))  # noqa: E731
     at_nodes = text(statement for sweep in routine.sweeps for statement in sweep.body)
     assert "exp(log_size)" in text(routine.setup)

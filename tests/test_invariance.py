@@ -52,7 +52,7 @@ def test_the_units_of_the_response(scale):
 def test_any_number_of_threads_gives_the_same_bits(method):
     data = panel("probit", strata=15_000, rows=range(2, 9))
     one, *others = (probit.fit(FORMULA, data, method=method, threads=threads) for threads in (1, 2, 7))
-    assert one._problem.pilot is not None
+    assert one._problem.pilot
     for other in others:
         assert_array_equal(other.params, one.params)
         assert_array_equal(other.cov_params(), one.cov_params())

@@ -1,11 +1,13 @@
 """One battery for every model: compiled derivatives against the declaration, and against each other."""
 
+from dataclasses import replace
+
 import mpmath as mp
 import numpy as np
 import pytest
 import sympy as sp
 from conftest import USER_MODELS
-from helpers import CATALOGUE, ROOT, TRIALS, gradient, log_density, panel
+from helpers import CATALOGUE, LAWS, ROOT, TRIALS, gradient, log_density, panel
 from numba import njit
 from numpy.testing import assert_allclose
 
@@ -14,7 +16,7 @@ from stratalik.runtime.estimation.passes import Objective
 from stratalik.runtime.kernels import splat, table
 from stratalik.runtime.simd.tables import allocate
 
-MODELS = [*CATALOGUE, *sorted(USER_MODELS)]
+MODELS = [*CATALOGUE, *sorted(USER_MODELS.keys() & LAWS.keys())]
 
 
 def declared(name):
@@ -68,21 +70,30 @@ def test_profile_loglik_keeps_its_constants(name, fitter):
     assert fit.llf == pytest.approx(total, abs=1e-8)
 
 
-@pytest.mark.parametrize("name", ["cloglog", "binomial", "negbin", "gamma", "lindley_count", "weibull_hazard"])
-def test_every_kernel_differentiates_itself(name, fitter):
+@pytest.mark.parametrize(
+    ("name", "lag"),
+    [
+        *((name, "") for name in ("cloglog", "binomial", "negbin", "gamma", "lindley_count", "weibull_hazard")),
+        *((name, " + lag(y)") for name in ("cloglog", "normal")),
+    ],
+)
+def test_every_kernel_differentiates_itself(name, lag, fitter):
     """Away from the estimate and the plug-in, each score and information matches finite differences."""
-    module = fitter(name)
-    fit = module.fit("y ~ x1 + x2 | id", panel(name, strata=20, rows=range(1, 7)), method="profile")
-    psi = fit._estimate.psi * 0.8 + 0.05
-    for kernel_name, kernel in module.MODEL.kernels.items():
-        tied = kernel_name.endswith("_tied")
-        objective = Objective(fit._problem, kernel, plug_in=None if tied else psi * 1.2 - 0.1)
+    data = panel(name, strata=30, rows=range(2, 8)).assign(t=lambda frame: frame.groupby("id").cumcount())
+    found = (
+        fitter(name).fit(f"y ~ x1{lag} + x2 | id", data[data.index % 11 > 0], time="t", method="integrated")._estimate
+    )
+    problem, psi = found.problem, found.psi * 0.8 + 0.05
+    names = {kernel.removesuffix("_lagged") for kernel in problem.model.kernels} - {"contrast", "constancy"}
+    for kernel in sorted(filter(problem.kernel, names)):
+        objective = Objective(problem, kernel)
+        objective = replace(objective, plug_in=psi * 1.2 - 0.1) if objective.is_likelihood else objective
         at = objective.checked(psi)
         slopes = gradient(lambda point, objective=objective: objective.checked(point).score, psi, 1e-3)
-        assert_allclose(at.information, -slopes.T, atol=2e-5 * abs(at.information).max(), err_msg=kernel_name)
-        if not tied:
+        assert_allclose(at.information, -slopes.T, atol=2e-5 * abs(at.information).max(), err_msg=kernel)
+        if objective.is_likelihood:
             slope = gradient(lambda point, objective=objective: objective.checked(point).loglik, psi, 1e-3)
-            assert_allclose(at.score, slope, atol=2e-5 * abs(at.information).max(), err_msg=kernel_name)
+            assert_allclose(at.score, slope, atol=2e-5 * abs(at.information).max(), err_msg=kernel)
 
 
 def test_node_loops_are_vector_code(fitter):

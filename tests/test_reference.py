@@ -113,3 +113,20 @@ def test_maximum_likelihood_on_real_data(name, fitter, shared):
 def test_clustered_errors_on_real_data(name, fitter, shared):
     case, fit = fit_peer_case(name, fitter, shared, method="profile", cluster=PEERS[name]["stratum"])
     assert in_peer_terms(fit)[1] == pytest.approx(case["derived"]["se"]["cluster_observed"], rel=2e-5)
+
+
+@peer_cases("conditional")
+def test_conditional_likelihood_on_real_data(name, fitter, shared):
+    case, fit = fit_peer_case(name, fitter, shared, method="conditional")
+    estimates, se = in_peer_terms(fit)
+    assert estimates == pytest.approx(case["estimates"], rel=1e-7)
+    assert se == pytest.approx(case["se"]["observed"], rel=2e-5)
+    assert fit.llf == pytest.approx(case["loglik"], abs=1e-6)
+    assert_intervals(fit, case)
+
+
+@pytest.mark.parametrize("name", ["wagepan_ar1_lancaster", "empluk_ar1x_lancaster"])
+def test_lancaster_s_estimator_on_real_data(name, fitter, shared):
+    case = PEERS[name]
+    fit = fitter("normal").fit(case["formula"], pd.read_csv(shared / case["data"]), time="year")
+    assert in_peer_terms(fit)[0] == pytest.approx(case["estimates"], rel=1e-6)

@@ -23,6 +23,7 @@ ESTIMATE_ONLY = 5e-4
 ROUGH = 0.05
 
 _DRAFT_ABOVE = 1e-2  # a decrement for each stratum below this is followed by one that draft quadrature cannot resolve
+_NOISE = 1e-8  # the most that rounding and quadrature add to that decrement
 _SINGULAR = 1e-12  # an eigenvalue of the information, scaled to a unit diagonal
 _LONGEST_STEP = 2.0  # in a log or logit parameter, until the steps have kept one direction
 _EDGE = 120.0  # a log or logit parameter beyond this has reached the end of its range
@@ -112,11 +113,13 @@ def _newton_step(at: Evaluation, free: np.ndarray, coefficients: int) -> Step:
 
 
 def _has_converged(step: Step, previous: Step | None, growth: np.ndarray, scale: int, tolerance: float) -> bool:
-    if step.smallest <= _SINGULAR or step.decrement > tolerance**2 * scale:
-        return False
-    if previous is None:
-        return step.decrement < 1e-20 * scale
+    if step.smallest <= _SINGULAR or previous is None:
+        return step.smallest > _SINGULAR and step.decrement < 1e-20 * scale
     change = float(np.max(np.maximum(growth, 1 / growth), initial=1.0)) - 1.0
+    if (
+        step.decrement > tolerance**2 * scale
+    ):  # that is out of reach if the steps are down to noise and still not shrinking
+        return 0.5 * previous.decrement < step.decrement < min(_NOISE * scale, 1e-3) and change < 1e-3
     return change < tolerance or change**2 * step.decrement <= tolerance**2 * previous.decrement
 
 
@@ -143,13 +146,15 @@ def _lengthened(step: Step, previous: Step | None, taken: np.ndarray, bounded: n
 def _line_search(
     objective: Objective, at: Evaluation, direction: np.ndarray, draft: bool, trust: bool
 ) -> Evaluation | None:
+    """A point along the direction that is better than ``at``. With ``trust``, the score at ``at`` is only a draft."""
     slope, length = float(at.score @ direction), 1.0
+    noise = np.sqrt(abs(slope) * objective.problem.design.strata * (_DRAFT_ABOVE if trust else _NOISE))
     for _ in range(40):
         trial = objective(at.psi + length * direction, at, draft)
         if trial.is_valid:
             # Close to the top a difference of log-likelihoods is mostly rounding, so the gain comes from the slopes.
             by_value = objective.is_likelihood and length * slope > 0.01 and not trust
-            if trial.loglik > at.loglik if by_value else trial.score @ direction > -0.9 * slope or slope < 1e-12:
+            if trial.loglik > at.loglik if by_value else trial.score @ direction >= -0.9 * slope - noise:
                 return trial
         length *= 0.5 if trial.is_valid and length > 0.1 else 0.2
     return None

@@ -1,0 +1,84 @@
+"""Average partial effects, against closed forms and the simulated truth."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import panel
+from numpy.testing import assert_allclose
+from scipy import special, stats
+from test_lags import dynamic
+
+from stratalik.generated import normal, poisson, probit
+from stratalik.runtime import OptionError
+
+FORMULA = "y ~ x1 + x2 | id"
+
+
+def test_in_a_linear_model_they_are_the_coefficients():
+    fit = normal.fit(FORMULA, panel("normal"))
+    effects = fit.partial_effects()
+    assert list(effects.contrast) == ["slope", "1 - 0"]
+    assert_allclose([effects.effect, effects.se], [fit.params[:2], fit.bse[:2]], rtol=1e-5)
+
+
+def test_a_variable_in_powers_and_interactions_counts_once():
+    data = panel("normal", strata=200).assign(
+        size=lambda frame: np.exp(frame.x1[::-1].to_numpy()), group=lambda frame: np.array(list("abc"))[frame.index % 3]
+    )
+    fit = normal.fit("y ~ x1 * x2 + I(x1^2) + log(size) + group | id", data)
+    b, effects = fit.params, fit.partial_effects()
+    weights = pd.Series({"x1": 1.0, "I(x1 ** 2)": 2 * data.x1.mean(), "x1:x2": data.x2.mean()})
+    expected = {
+        "x1": b[weights.index] @ weights,
+        "x2": b["x2"] + b["x1:x2"] * data.x1.mean(),
+        "size": b["log(size)"] * (1 / data["size"]).mean(),
+        "group[b]": b["group[T.b]"],
+        "group[c]": b["group[T.c]"],
+    }
+    assert effects.effect.to_dict() == pytest.approx(expected, rel=1e-6)
+    assert effects.se["x1"] == pytest.approx(
+        np.sqrt(weights @ fit.cov_params().loc[weights.index, weights.index] @ weights), rel=0.02
+    )
+
+
+def test_a_poisson_slope_is_the_coefficient_times_the_mean_count_over_all_strata():
+    data = panel("poisson", strata=300, rows=2).assign(region=lambda frame: frame.id // 3)
+    fit = poisson.fit(FORMULA, data, cluster="region")
+    assert fit.nobs < len(data)
+    assert fit.partial_effects().effect["x1"] == pytest.approx(fit.params["x1"] * data.y.mean(), rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "mean"),
+    [("probit", special.ndtr), ("logit", special.expit), ("negbin", np.exp), ("proportion", special.expit)],
+)
+def test_they_match_the_simulated_truth_in_a_short_panel(name, mean, fitter):
+    data = panel(name, strata=1000 if name == "proportion" else 30_000, rows=4)
+    effects = fitter(name).fit(FORMULA, data).partial_effects()
+    z = stats.norm.ppf((np.arange(4000) + 0.5) / 4000)
+    eta = z * np.hypot(0.7 * 1.28, 0.7 * 0.7)  # the effect, its share of x1, and the rest of x1
+    slope = np.mean([(mean(eta + shift + 1e-4) - mean(eta + shift - 1e-4)) / 2e-4 for shift in (0, -0.4)])
+    assert (abs(effects.effect - [0.7 * slope, (mean(eta - 0.4) - mean(eta)).mean()]) < 3 * effects.se).all()
+
+
+def test_with_a_lag():
+    data = dynamic(strata=40_000, rows=5)
+    effects, used = probit.fit("y ~ lag(y) + x1 | id", data, time="t").partial_effects(), data.dropna()
+    rest = np.random.default_rng(0).normal(-0.3, 0.7, 40_000)[used.id] + 0.5 * used.x1
+    truth = [
+        (special.ndtr(rest + 0.6) - special.ndtr(rest)).mean(),
+        0.5 * stats.norm.pdf(rest + 0.6 * used.y_lag).mean(),
+    ]
+    assert (abs(effects.effect - truth) < 3 * effects.se).all()
+
+
+@pytest.mark.parametrize("name", ["probit", "logit"])
+def test_standard_errors_match_the_spread_of_estimates(name, fitter):
+    found = pd.concat(fitter(name).fit(FORMULA, panel(name, 300, 4, seed)).partial_effects() for seed in range(200))
+    by_variable = found.groupby(level=0)
+    assert_allclose(by_variable.se.mean(), by_variable.effect.std(), rtol=0.13)
+
+
+def test_a_mean_that_can_be_infinite_must_be_declared(fitter):
+    with pytest.raises(OptionError, match="add mean= to the Model"):
+        fitter("loglogistic").fit(FORMULA, panel("loglogistic")).partial_effects()
