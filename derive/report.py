@@ -88,8 +88,8 @@ class _Report:
     def _zse(self) -> Section:
         eta, solution = self.density.channels[0].declared, self.derivation.structure.zse_solution
         remark = (
-            f"The effect that goes with phi sets the sum of g over a stratum's rows to zero. g is the mean score in {eta} "
-            f"when the data are drawn at the plug-in, marked 0, with {eta}0 = phi + xb0."
+            f"The effect that goes with phi sets the sum of g over a stratum's rows to zero. g is the mean score "
+            f"in {eta} when the data are drawn at the plug-in, marked 0, with {eta}0 = phi + xb0."
         )
         equations = [Equation("g", "g", self._shown(self.derivation.expectations.zse_term))]
         if solution is not None:

@@ -29,5 +29,5 @@ class CompiledModel:
     exact_likelihood: str | None  # "conditional" or "marginal", if one is free of the effects
     locate_response: Callable[[np.ndarray], None]
     weigh_response: Callable[[np.ndarray], None]
-    # NAME holds the plug-in, and NAME_tied exists if the likelihood depends on one. NAME_lagged allows a lagged response.
+    # NAME holds the plug-in, and NAME_tied exists if the likelihood depends on one. NAME_lagged allows a lag.
     kernels: Mapping[str, Kernel]

@@ -49,7 +49,7 @@ class Parameters:
 
     def working_value(self, j: int, value: Any) -> float:
         support = self.supports[j]
-        if not (isinstance(value, int | float | np.number) and support.contains(np.float64(value), {})):
+        if not (isinstance(value, int | float | np.number) and support.contains(np.asarray(value, float), {})):
             raise OptionError(f"{self.names[j]!r} must be {support.describe()}, not {value!r}.")
         return support.working(float(value))
 

@@ -7,7 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import TypeVar
 
-Item, Result = TypeVar("Item"), TypeVar("Result")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 def available_cores() -> int:
@@ -22,7 +23,8 @@ def _pool(process: int) -> ThreadPoolExecutor:
 
 def run_all(function: Callable[[Item], Result], items: Sequence[Item], threads: int) -> list[Result]:
     """The results in the order of the items. The calling thread is one of the workers."""
-    waiting, results = deque(enumerate(items)), {}
+    waiting = deque(enumerate(items))
+    results: dict[int, Result] = {}
 
     def work() -> None:
         try:

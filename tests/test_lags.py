@@ -131,7 +131,7 @@ def test_a_lagged_count_is_refused_even_through_a_function():
 
 
 def test_the_linear_model_with_a_lag_has_the_published_likelihood():
-    """De Bin, Sartori and Severini (2015): -(n - q) / 2 log SS - q log(1 + (rho0 - rho) b'(rho0)), with sigma removed."""
+    """De Bin, Sartori and Severini (2015): -(n - q) / 2 log SS - q log(1 + (rho0 - rho) b'(rho0))."""
     data = dynamic(strata=200, rows=5, binary=False)
     fit, used = normal.fit("y ~ lag(y) | id", data, time="t", method="integrated"), data.dropna()
     within, rho0 = used[["y", "y_lag"]] - used.groupby("id")[["y", "y_lag"]].transform("mean"), fit.params["lag(y)"]

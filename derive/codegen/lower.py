@@ -178,7 +178,9 @@ def _routine(
 
 def _expectations(roots: list[sp.Expr], definitions: Mapping[sp.Expr, sp.Expr]) -> list[sp.Expr]:
     """The numerical expectations that the roots depend on, in a reproducible order."""
-    pending, seen, found = list(roots), set(), set()
+    pending = list(roots)
+    seen: set[sp.Symbol] = set()
+    found: set[sp.Expr] = set()
     while pending:
         expression = pending.pop()
         found |= expression.atoms(Expectation)

@@ -104,9 +104,9 @@ class Schedule:
 
     def _place(self, index: int) -> Place:
         node = self.graph.nodes[index]
-        if node.level == Level.PARAMETER:
+        if not node.level:
             return _SETUP
-        if node.level == Level.ROW:
+        if not node.level & Level.NODE:
             return _PRELUDE
         return self._sweep_for(index) if Level.ROW in node.level else (self._stage(index), node.kind == "total")
 

@@ -89,9 +89,10 @@ class Expectations:
             return ell.diff(eta).diff(eta) + ell.diff(eta) ** 2
 
         # A function f with mean zero has E(f l_a) = -E(f_a), which spares the mean of a parameter's own score.
-        with_score = tuple(self.of(lambda ell, a=a: -self.score(ell).diff(a)) for a in symbols)
-        with_second = tuple(self.of(lambda ell, a=a: -second(ell).diff(a)) for a in symbols)
-        return Moments(with_score, with_second, self.of(lambda ell: second(ell) ** 2))
+        def with_each_score(function: Quantity) -> tuple[sp.Expr, ...]:
+            return tuple(self.of(lambda ell: -function(ell).diff(symbol)) for symbol in symbols)  # noqa: B023
+
+        return Moments(with_each_score(self.score), with_each_score(second), self.of(lambda ell: second(ell) ** 2))
 
     @cached_property
     def response_mean(self) -> sp.Expr | None:
@@ -103,8 +104,8 @@ class Expectations:
             return self.family.mean
         response = density.draw if density.support.integer else constrain(density.draw, density.support)
         reach = 25.0 if response.has(sp.exp) else 1e7
-        sizes = [probes.means(abs(response), density.draw_log_density, limit) for limit in (reach, math.inf)]
-        is_finite = np.isclose(*sizes, rtol=1e-3, atol=0)
+        near, far = (probes.means(abs(response), density.draw_log_density, limit) for limit in (reach, math.inf))
+        is_finite = np.isclose(near, far, rtol=1e-3, atol=0)
         if density.written_mean is None:
             return expectation(response, density.draw_log_density, *density.law) if is_finite.all() else None
         mean = density.stabiliser.expression(density.written_mean)

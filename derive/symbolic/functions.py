@@ -38,37 +38,37 @@ def _mills(u: sp.Expr) -> sp.Expr:
     return sp.exp(-(u**2) / 2) / sp.sqrt(2 * sp.pi) / _normal_cdf(u)
 
 
-log1p = _primitive("log1p", lambda x: sp.log(1 + x), lambda x: (1 / (1 + x),))
-log1pexp = _primitive("log1pexp", lambda u: sp.log(1 + sp.exp(u)), lambda u: (expit(u),), is_positive=True)
-expit = _primitive("expit", lambda u: 1 / (1 + sp.exp(-u)), lambda u: (expit(u) * expit(-u),), is_positive=True)
+log1p: Any = _primitive("log1p", lambda x: sp.log(1 + x), lambda x: (1 / (1 + x),))
+log1pexp: Any = _primitive("log1pexp", lambda u: sp.log(1 + sp.exp(u)), lambda u: (expit(u),), is_positive=True)
+expit: Any = _primitive("expit", lambda u: 1 / (1 + sp.exp(-u)), lambda u: (expit(u) * expit(-u),), is_positive=True)
 
-ndtr = _primitive("ndtr", _normal_cdf, lambda u: (ndtr(u) * mills(u),), is_positive=True)
-log_ndtr = _primitive("log_ndtr", lambda u: sp.log(_normal_cdf(u)), lambda u: (mills(u),), is_negative=True)
-mills = _primitive("mills", _mills, lambda u: (-mills(u) * mills_excess(u),))
-mills_excess = _primitive("mills_excess", lambda u: u + _mills(u), lambda u: (1 - mills(u) * mills_excess(u),))
+ndtr: Any = _primitive("ndtr", _normal_cdf, lambda u: (ndtr(u) * mills(u),), is_positive=True)
+log_ndtr: Any = _primitive("log_ndtr", lambda u: sp.log(_normal_cdf(u)), lambda u: (mills(u),), is_negative=True)
+mills: Any = _primitive("mills", _mills, lambda u: (-mills(u) * mills_excess(u),))
+mills_excess: Any = _primitive("mills_excess", lambda u: u + _mills(u), lambda u: (1 - mills(u) * mills_excess(u),))
 
-log_cloglog = _primitive(
+log_cloglog: Any = _primitive(
     "log_cloglog", lambda u: sp.log(1 - sp.exp(-sp.exp(u))), lambda u: (cloglog_slope(u),), is_negative=True
 )
-cloglog_slope = _primitive(
+cloglog_slope: Any = _primitive(
     "cloglog_slope",
     lambda u: sp.exp(u) / (sp.exp(sp.exp(u)) - 1),
     lambda u: (cloglog_slope(u) * (1 - capped_exp(u) - cloglog_slope(u)),),
 )
-capped_exp = _primitive("capped_exp", sp.exp, lambda u: (capped_exp(u),))
+capped_exp: Any = _primitive("capped_exp", sp.exp, lambda u: (capped_exp(u),))
 
-loggamma_step = _primitive(
+loggamma_step: Any = _primitive(
     "loggamma_step",
     lambda a, b: sp.loggamma(a + b) - sp.loggamma(a),
     lambda a, b: (polygamma_step(0, a, b), sp.polygamma(0, a + b)),
 )
-polygamma_step = _primitive(
+polygamma_step: Any = _primitive(
     "polygamma_step",
     lambda n, a, b: sp.polygamma(n, a + b) - sp.polygamma(n, a),
     lambda n, a, b: (sp.S.Zero, polygamma_step(n + 1, a, b), sp.polygamma(n + 1, a + b)),
 )
 
-guarded_inverse = _primitive("guarded_inverse", lambda x: 1 / x, lambda x: (-(guarded_inverse(x) ** 2),))
+guarded_inverse: Any = _primitive("guarded_inverse", lambda x: 1 / x, lambda x: (-(guarded_inverse(x) ** 2),))
 
 
 class unless_impossible(Primitive):

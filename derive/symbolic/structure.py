@@ -148,7 +148,8 @@ def _solve_zse(density: Density, term: sp.Expr) -> sp.Expr | None:
         groups[stratum] = groups.get(stratum, sp.S.Zero) + row
     if len(groups) > 3:
         return None
-    sums, equation = {}, sp.S.Zero
+    sums: dict[sp.Expr, sp.Expr] = {}
+    equation = sp.S.Zero
     for stratum, row in groups.items():
         common, varying = sp.factor_terms(row).as_independent(INDEX, INDEX0, *density.columns, as_Add=False)
         total = sums.setdefault(varying, sp.Dummy(positive=True) if varying.is_positive else sp.Dummy(real=True))

@@ -38,9 +38,9 @@ def require_few_levels(formula: Formula, frame: pd.DataFrame) -> None:
     for name in formula.crossed:
         if (rows := len(frame) / (levels := frame[name].nunique())) < FEWEST_ROWS_A_LEVEL:
             raise IdentificationError(
-                f"{name!r} has {levels:,} levels with {rows:.1f} rows each on average. Only the first factor after '|' is "
-                f"corrected for bias, so another needs {FEWEST_ROWS_A_LEVEL} rows a level. Put the factor with the most "
-                f"levels first, or merge levels. To accept the bias, write C({name}) before the '|'."
+                f"{name!r} has {levels:,} levels with {rows:.1f} rows each on average. Only the first factor after "
+                f"'|' is corrected for bias, so another needs {FEWEST_ROWS_A_LEVEL} rows a level. Put the factor with "
+                f"the most levels first, or merge levels. To accept the bias, write C({name}) before the '|'."
             )
 
 

@@ -21,7 +21,7 @@ _TRUSTED = 0.1  # a change in the weight below which its effect on the score is 
 
 
 def even_weight(problem: Problem, profile: Evaluation | None) -> Weight:
-    """Equal proportions over the range where a row is informative or, if it has no such range, where the effects are."""
+    """Equal proportions over the range where a row is informative or, failing one, where the effects are."""
     centre, unit = problem.model.informative_range or (0.0, 1.0)
     if problem.model.informative_range is None and profile is not None:
         modes = (problem.varying or problem).design.by_stratum(profile.results)[:, MODE]
@@ -53,11 +53,11 @@ class Refit:
 
         def run(number: int) -> np.ndarray:
             shares, traits = at.shares[number], problem.traits[number]
-            return sum(
-                (traits[:, LEVERAGE] * (traits[:, GROUP] == group))[:, None]
-                * (effect @ (shares / (values @ shares)[:, None] - 1.0))
-                for group, (values, effect) in groups
-            )
+            moves = np.zeros((len(shares), effects.shape[1], shares.shape[2]))
+            for group, (values, effect) in groups:
+                leverage = traits[:, LEVERAGE] * (traits[:, GROUP] == group)
+                moves += leverage[:, None] * (effect @ (shares / (values @ shares)[:, None] - 1.0))
+            return moves
 
         moves = problem.design.by_stratum(run_all(run, range(len(at.shares)), problem.design.threads))
         return moves - moves.mean(axis=0)  # the penalty offsets their sum

@@ -43,7 +43,7 @@ class Estimate:
 
     @cached_property
     def curve(self) -> Objective:
-        """The log-likelihood for tests. A projected score has none, so takes the integrated one, tilted to peak here."""
+        """The log-likelihood for tests. A projected score takes the integrated one, tilted to peak here."""
         if self.method != "projected":
             return self.held
         slope = -self._at_estimate.score
@@ -86,8 +86,8 @@ def _conditional(problem: Problem, _: Options) -> Estimate:
     if "conditional" in model.kernels:
         if table_size(problem) > LARGEST_TABLE:
             raise OptionError(
-                f"The conditional likelihood would sum over {table_size(problem):,} counts in one stratum, and the limit "
-                f"is {LARGEST_TABLE:,}. With counts this large method='auto' is as accurate."
+                f"The conditional likelihood would sum over {table_size(problem):,} counts in one stratum, and the "
+                f"limit is {LARGEST_TABLE:,}. With counts this large method='auto' is as accurate."
             )
         objective = Objective(problem, "conditional")
     else:
@@ -150,8 +150,8 @@ def _weighted(problem: Problem, name: str, options: Options) -> tuple[Objective,
         ), "the given weight"
     if problem.model.levels_off:
         raise OptionError(
-            f"The {problem.model.name} likelihood levels off as a stratum's effect grows, so its integral with a constant "
-            "weight diverges. Use method='modified', integration='laplace' or weight_function='fitted'."
+            f"The {problem.model.name} likelihood levels off as a stratum's effect grows, so its integral with a "
+            "constant weight diverges. Use method='modified', integration='laplace' or weight_function='fitted'."
         )
     return Objective(problem, name), "a constant weight"
 
@@ -189,8 +189,8 @@ def _require_lag_support(problem: Problem, method: str, options: Options) -> Non
     lagged = f"the lagged response {problem.sample.lag.name!r}"
     if problem.kernel("integrated") is None:
         raise OptionError(
-            f"The {problem.model.name} model cannot be corrected with {lagged}: the expectation over paths is exact only "
-            "for a binary response or a linear mean. method='profile' fits it without a correction."
+            f"The {problem.model.name} model cannot be corrected with {lagged}: the expectation over paths is exact "
+            "only for a binary response or a linear mean. method='profile' fits it without a correction."
         )
     if problem.kernel(method) is None or options.integration in ("exact", "laplace"):
         raise OptionError(

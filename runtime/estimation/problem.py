@@ -90,7 +90,7 @@ class Problem:
         design, lag, count = self.design, self.sample.lag, self.parameters.coefficients
         exogenous = np.ix_(*[np.arange(count) != (lag.position if lag else -1)] * 2)
         precision = np.zeros((count, count))
-        precision[exogenous] = inverse(sum(part.within for part in design.parts)[exogenous])
+        precision[exogenous] = inverse(np.sum([part.within for part in design.parts], axis=0)[exogenous])
         by_rows = self.stride / self.sample.y.size if lag or not count else 0.0
 
         def find(number: int) -> np.ndarray:

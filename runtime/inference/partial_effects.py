@@ -88,14 +88,14 @@ def _require_possible(estimate: Estimate, law: EffectLaw) -> None:
     problem = estimate.problem
     if law.is_selected:
         raise DataError(
-            f"Strata in which {problem.sample.response!r} is constant are missing from the data, or seem to be, as in a "
-            "matched or case-control study. Such a sample does not determine partial effects. If none was removed, "
-            "fit with selected=False."
+            f"Strata in which {problem.sample.response!r} is constant are missing from the data, or seem to be, as "
+            "in a matched or case-control study. Such a sample does not determine partial effects. If none was "
+            "removed, fit with selected=False."
         )
     if problem.kernel("contrast") is None and problem.sample.lag:
         raise OptionError("With a linear mean and a lagged response, each partial effect is the coefficient itself.")
     if problem.kernel("contrast") is None:
         raise OptionError(
-            f"The mean of the {problem.model.name} model is infinite for some parameter values, so partial effects need "
-            "it declared: add mean= to the Model."
+            f"The mean of the {problem.model.name} model is infinite for some parameter values, so partial effects "
+            "need it declared: add mean= to the Model."
         )

@@ -23,7 +23,7 @@ class Grid(NamedTuple):
     first: Lanes  # u at the first node of this round
     stride: Lanes  # in u, between the nodes of this round
     node: int
-    count: int  # nodes in this round; each round after the first visits the midpoints of all before it
+    nodes: int  # in this round; each round after the first visits the midpoints of all before it
     refined: bool
     mass: Lanes  # the sum so far
     watched: Lanes  # the sum that the error is judged by, and that with a factor u
@@ -70,11 +70,11 @@ def _gap(mass: Lanes, watched_gap: Lanes, moment_gap: Lanes) -> Lanes:
 
 @inline
 def next_node(grid: Grid, term: Lanes, witness: Lanes, tolerance: float) -> Grid:
-    """Add the integrand times dx/du at the current node. The loop is over when ``node`` reaches ``count``.
+    """Add the integrand times dx/du at the current node. The loop is over when ``node`` reaches ``nodes``.
 
     What is averaged under the integrand can be sharper than it is, so a ``witness`` of order one is watched with it.
     """
-    first, stride, node, count, refined = grid.first, grid.stride, grid.node + 1, grid.count, grid.refined
+    first, stride, node, count, refined = grid.first, grid.stride, grid.node + 1, grid.nodes, grid.refined
     seen = term * (1.0 + witness)
     weighted = seen * (first + grid.node * stride)
     sign = -1.0 if refined or grid.node % 2 else 1.0
@@ -104,7 +104,7 @@ def mode_status(mode: Lanes) -> Lanes:
 @inline
 def grid_status(grid: Grid) -> Lanes:
     # Only a wide plateau with sharp edges exhausts the nodes, and its score is near zero on all but the edges.
-    failure = UNRESOLVED if grid.count >= _MOST_NODES else FINE
+    failure = UNRESOLVED if grid.nodes >= _MOST_NODES else FINE
     resolved = where(_gap(grid.mass, grid.watched_gap, grid.moment_gap) > 0.05, failure, FINE)
     return where(abs(grid.mode) < INF, where(grid.stride < INF, resolved, DIVERGENT), NO_MODE)
 
