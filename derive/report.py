@@ -108,6 +108,8 @@ class _Report:
             facts = ["The effect is phi plus a constant, so the integrated likelihood needs no plug-in."]
         else:
             facts = ["The ZSE equation is solved numerically, except at the fixed point, where the effect is phi."]
+        if structure.exact_likelihood:
+            facts.append(f"There is a {structure.exact_likelihood} likelihood, which is free of the effects.")
         if self.derivation.expectations.zse_term.has(Expectation):
             facts.append(f"E is taken by {'summation' if support.integer else 'quadrature'} over {y}.")
         ends = [f"always {0 if end == 'lower' else self._shown(self.density.upper)}" for end in structure.certain_ends]

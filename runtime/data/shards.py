@@ -20,7 +20,7 @@ from ..simd.tables import allocate, table
 from ..threads import run_all
 from .sample import Sample
 
-_SHARD_ROWS = (2_048, 32_768)  # enough that calling a kernel costs little; few enough to share out and to interrupt
+_SHARD_ROWS = (8_192, 32_768)  # enough that calling a kernel costs little; few enough to share out and to interrupt
 _SHARDS = 32  # aimed for within those limits
 
 

@@ -104,7 +104,7 @@ def _projected(problem: Problem, options: Options) -> Estimate:
     if fits_weight and not selected:
         equation, start, near = prepare(UnderFittedWeight(problem.with_constant_strata, "projected"))
         if options.weight_is("auto") and selected is None:
-            near = equation.checked(start, draft=True)
+            near = equation.checked(start, draft=True).lightened()
             selected = looks_selected(equation.problem, start, near.weight)
         if not selected:
             solution = solve(equation, start, near, draft=True)

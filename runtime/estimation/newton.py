@@ -77,6 +77,7 @@ def solve(
         switches = draft and tolerance != ROUGH and step.decrement / scale < _DRAFT_ABOVE
         draft = draft and not switches
         direction = _lengthened(step, previous, taken, parameters.bounded, scale)
+        current, trial = current.lightened(), None
         trial = _line_search(objective, current, direction, draft, trust=switches)
         if trial is None and not draft:
             if (growing >= 3).any():

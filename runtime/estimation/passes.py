@@ -1,6 +1,6 @@
 """One pass over the data: run a kernel on every shard and add up a few small arrays."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple, NoReturn
 
@@ -56,6 +56,10 @@ class Evaluation:
     crossed: np.ndarray = field(repr=False)  # and the sum of ``Membership.crossed``
     refit: "Refit | None" = None  # if the weight moves with the parameters, where to
     unsettled: float = 0.0  # and how far that is
+
+    def lightened(self) -> "Evaluation":
+        """Without what it holds for each stratum, but for the modes that the next pass starts from."""
+        return replace(self, results=[results[:, : layout.MODE + 1].copy() for results in self.results], shares=[])
 
 
 @dataclass(frozen=True)
