@@ -28,7 +28,10 @@ def biases(lagged, term, rows):
     frame = frame.assign(y_lag=frame.groupby("id").y.shift()) if lagged else frame
     terms, (fixest, alpaca, integrated, default) = ["y_lag"] * lagged + ["x1"], STYLES
     formula = f"y ~ {' + '.join(terms)} | id"
-    found = {name: probit.fit(formula, frame, method=m).params[term] for name, m in ((integrated, "integrated"), (default, "auto"))}
+    found = {
+        name: probit.fit(formula, frame, method=m).params[term]
+        for name, m in ((integrated, "integrated"), (default, "auto"))
+    }
     for name, peer in ((fixest, "fixest"), (alpaca, "alpaca")) if have_r() else ():
         try:
             found[name] = run_in_r(peer, "probit", terms, frame)[1][term]

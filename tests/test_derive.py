@@ -128,6 +128,15 @@ def test_structure_comes_from_the_density():
     assert cauchy.expectations.zse_term.has(Expectation)
 
 
+def test_awkward_densities_are_accepted():
+    nu, share = Parameter("nu", support="positive"), Response("y", support="unit")
+    student = (
+        sp.gamma((nu + 1) / 2) / sp.gamma(nu / 2) / sqrt(nu * pi) * (1 + (real - eta) ** 2 / nu) ** (-(nu + 1) / 2)
+    )
+    kumaraswamy = nu * exp(eta) * share ** (nu - 1) * (1 - share**nu) ** (exp(eta) - 1)
+    assert [derive(Model("m", f), ()).structure.exact_likelihood for f in (student, kumaraswamy)] == ["marginal", None]
+
+
 def test_work_is_hoisted_to_its_level_and_done_once():
     found = catalogue("negbin")
     programs = Likelihoods(Independent(found.expectations), found.structure).integrated()

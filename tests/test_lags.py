@@ -77,11 +77,11 @@ def test_a_column_that_is_the_previous_response_is_fitted_as_a_lag(options):
     ("change", "message"),
     [
         (lambda data: data.sample(frac=1, random_state=0), "when rows are put in order of 't'"),
-        (lambda data: data[data.index % 23 > 0], "nearly always the previous row's response"),
+        (lambda data: data[data.index % 23 > 0], "follows the previous row's response"),
     ],
 )
 def test_a_hidden_lag_in_disordered_rows_is_refused(change, message):
-    with pytest.raises(DataError, match=f"'y_lag' is .*{message}|'y_lag' is {message}"):
+    with pytest.raises(DataError, match=f"'y_lag' .*{message}"):
         logit.fit("y ~ y_lag + x1 | id", change(dynamic()))
 
 
@@ -126,7 +126,7 @@ def test_a_lagged_count_is_refused_even_through_a_function():
     data = panel("poisson", strata=100).assign(t=lambda frame: frame.index % 5)
     with pytest.raises(OptionError, match="poisson model cannot be corrected"):
         poisson.fit(FORMULA, data, time="t")
-    with pytest.raises(DataError, match="'before' is"):
+    with pytest.raises(DataError, match=r"before.* follows the previous"):
         poisson.fit("y ~ log(before + 1) | id", data.assign(before=data.groupby("id").y.shift()))
 
 
@@ -148,3 +148,18 @@ def test_an_autoregression_without_a_local_maximum_says_so(shared):
     data = pd.read_csv(shared / "data/empluk.csv")
     with pytest.raises(ConvergenceError, match="no local maximum"):
         normal.fit("log(emp) ~ log(lag(emp)) | firm", data, time="year")
+
+
+def test_a_hidden_lag_is_recognised_however_it_is_coded():
+    data, expected = dynamic(), logit.fit(FORMULA, dynamic(), time="t").params
+    words = data.assign(before=data.y_lag.map({0: "no", 1: "yes"}), second=data.groupby("id").y.shift(2))
+    assert_allclose(logit.fit("y ~ before + x1 | id", words).params, expected, rtol=1e-7)
+    for formula in ("y ~ I(1 - y_lag) | id", "y ~ second + x1 | id"):
+        with pytest.raises(DataError, match="is a lagged response"):
+            logit.fit(formula, words)
+
+    data = dynamic(binary=False).assign(level=lambda frame: np.exp(frame.y))
+    expected = normal.fit(FORMULA, data, time="t").params
+    assert_allclose(normal.fit("y ~ log(lag(level)) + x1 | id", data, time="t").params, expected, rtol=1e-7)
+    with pytest.raises(DataError, match="is a lagged response"):
+        normal.fit("y ~ exp(y_lag) + x1 | id", data)

@@ -9,7 +9,7 @@ from scipy import special, stats
 from test_lags import dynamic
 
 from stratalik.generated import normal, poisson, probit
-from stratalik.runtime import OptionError
+from stratalik.runtime import DataError, OptionError
 
 FORMULA = "y ~ x1 + x2 | id"
 
@@ -82,3 +82,26 @@ def test_standard_errors_match_the_spread_of_estimates(name, fitter):
 def test_a_mean_that_can_be_infinite_must_be_declared(fitter):
     with pytest.raises(OptionError, match="add mean= to the Model"):
         fitter("loglogistic").fit(FORMULA, panel("loglogistic")).partial_effects()
+
+
+@pytest.mark.parametrize("terms", ["x1 + I(x1**2)", "poly(x1, 2)", "center(x1) + I(x1**2)", "bs(x1, df=2, degree=2)"])
+def test_the_coding_of_a_quadratic_does_not_matter(terms):
+    data = panel("normal")
+    b = normal.fit("y ~ x1 + square | id", data.assign(square=data.x1**2)).params
+    effects = normal.fit(f"y ~ {terms} | id", data).partial_effects()
+    assert effects.effect.to_dict() == pytest.approx({"x1": b["x1"] + 2 * b["square"] * data.x1.mean()}, rel=1e-5)
+
+
+def test_a_threshold_is_a_difference_and_what_has_no_slope_is_refused():
+    data = panel("probit", strata=200).assign(age=lambda frame: frame.index % 9)
+    effects = probit.fit("y ~ x1 + I(age > 5) | id", data).partial_effects()
+    expected = probit.fit("y ~ x1 + old | id", data.assign(old=data.age > 5)).partial_effects()
+    assert_allclose(effects[["effect", "se"]], expected[["effect", "se"]], rtol=1e-8)
+    for term, message in [("age + I(age > 5)", "jumps"), ("I(x1 - x1.mean())", "uses other rows")]:
+        with pytest.raises(DataError, match=message):
+            probit.fit(f"y ~ {term} | id", data).partial_effects()
+
+
+def test_a_linear_model_with_a_lag():
+    fit = normal.fit("y ~ lag(y) + x1 | id", dynamic(binary=False), time="t")
+    assert_allclose(fit.partial_effects().effect, fit.params[:2], rtol=1e-6)

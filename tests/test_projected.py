@@ -161,7 +161,7 @@ def test_the_rule(name, method, fitter):
 
 def test_the_curve_of_a_projected_fit_peaks_at_the_estimate():
     fit = probit.fit(FORMULA, panel("probit", strata=200, rows=3))
-    assert_allclose(fit.cov_params() @ gradient(fit.loglik, fit.params.to_numpy()), 0, atol=1e-6)
+    assert_allclose(fit.cov_params() @ gradient(fit.loglik, fit.params.to_numpy(), 2e-3), 0, atol=1e-6)
     assert_allclose(fit.conf_int(method="likelihood"), fit.conf_int(), atol=0.25 * fit.bse.min())
 
 
@@ -172,3 +172,30 @@ def test_a_second_factor_is_dummies_if_it_has_enough_rows_a_level():
     assert list(two_way.partial_effects().index) == ["x1"]
     with pytest.raises(IdentificationError, match=r"'id' has 120 levels with 5\.0 rows each"):
         probit.fit("y ~ x1 | year + id", data)
+
+
+def test_sparse_counts_get_a_fitted_weight_and_a_removal_of_zeros_is_noticed():
+    rng, ids = np.random.default_rng(0), np.arange(200_000) // 4
+    x = rng.normal(size=ids.size)
+    y = rng.poisson(np.exp(rng.normal(-2.5, 1.0, 50_000)[ids] + 0.5 * x) * rng.exponential(size=ids.size))
+    fit = negbin.fit_arrays(y, x, ids)
+    assert fit.method == "projected"
+    assert (abs(fit.params - [0.5, 1.0]) < 3 * fit.bse).all()
+    kept = np.bincount(ids, y)[ids] > 0
+    with pytest.raises(DataError, match="does not determine partial effects"):
+        negbin.fit_arrays(y[kept], x[kept], ids[kept]).partial_effects()
+
+
+def test_levels_that_no_informative_row_determines_are_left_out():
+    data = panel("probit", strata=150, rows=6).assign(year=lambda frame: frame.index % 6)
+    data.loc[data.year == 0, "y"] = 0
+    fit, expected = probit.fit("y ~ x1 | id + year", data), probit.fit("y ~ x1 | id + year", data[data.year > 0])
+    pd.testing.assert_series_equal(fit.params, expected.params)
+    assert "150 rows where year is 0, since there y is always 0" in str(fit.dropped[0])
+
+    data["group"] = np.where(data.index == 0, "a", np.where(data.x2 == 1, "c", "b"))
+    data.loc[data.id == 0, "y"] = 0
+    fit = probit.fit("y ~ x1 + group | id", data)
+    assert_allclose(fit.params, probit.fit("y ~ x1 + x2 | id", data[data.id > 0]).params, rtol=1e-8)
+    assert list(fit.params.index) == ["x1", "group[T.c]"]
+    assert list(fit.dropped[0].rows) == list(range(6))

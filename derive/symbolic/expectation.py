@@ -98,9 +98,9 @@ class Expectations:
     def response_mean(self) -> sp.Expr | None:
         """The mean of the response; None if it is not declared and is infinite for some parameters."""
         density, probes = self.density, self.density.probes
-        if density.outcomes:
+        if density.outcomes and density.written_mean is None:
             return exponential(density.outcomes[1])
-        if self.family is not None and self.family.statistic_slope == 1:
+        if self.family is not None and self.family.statistic_slope == 1 and density.written_mean is None:
             return self.family.mean
         response = density.draw if density.support.integer else constrain(density.draw, density.support)
         reach = 25.0 if response.has(sp.exp) else 1e7

@@ -122,7 +122,7 @@ class LinearMean(Independent):
 
     suffix = "_lagged"
     channels = (LAG_CHANNEL,)
-    has_states = False
+    has_states = False  # a change in a linear mean needs no projection, so for that the rows pass as independent
 
     def zse_term(self, stratum: Stratum) -> sp.Expr:
         mean, lag = stratum.names.symbol("mean_lag"), stratum.row("given_lag", LAG)

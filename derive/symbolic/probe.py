@@ -83,7 +83,7 @@ class Probes:
 
     def _grid(self, upper: float) -> tuple[np.ndarray, np.ndarray]:
         if not self.support.integer:
-            u = np.arange(-5000, 5001) / 200
+            u = np.arange(-12_000, 12_001) / 200
             return np.sinh(u), np.cosh(u) / 200
         counts = np.arange(min(upper + 1, 4000.0))
         if upper < math.inf:

@@ -29,11 +29,10 @@ _PESSIMISM = sp.Rational(3, 2)  # a power that keeps a too-wide weight from over
 
 
 def projection_programs(paths: Independent, certain_ends: tuple[str, ...]) -> list[Program]:
-    if not paths.has_states:
-        return []
     mean = paths.expectations.response_mean
     contrast = [] if mean is None else [_contrast(paths, mean)]
-    return [_projected(paths), *contrast, *([_constancy(paths)] if len(certain_ends) == 2 else [])]
+    constancy = [_constancy(paths, certain_ends)] if certain_ends else []
+    return [*([_projected(paths)] if paths.has_states else []), *contrast, *constancy]
 
 
 class _Projection:
@@ -123,15 +122,20 @@ def _contrast(paths: Independent, mean: sp.Expr) -> Program:
     return _averaged("contrast", summary, paths, stratum, score, stratum.jacobian(score))
 
 
-def _constancy(paths: Independent) -> Program:
+def _constancy(paths: Independent, certain_ends: tuple[str, ...]) -> Program:
     stratum, density = paths.stratum(outputs=OUTPUTS), paths.density
     one = stratum.row("one", sp.S.One)
     chances = []
-    for name, end in (("lowest", sp.S.Zero), ("highest", density.upper)):
+    for name, end in (("lower", sp.S.Zero), ("upper", density.upper)):
+        if name not in certain_ends:
+            chances.append(sp.S.Zero)
+            continue
         ell = stratum.row(
             f"ell_{name}", paths.shifted(density.log_density.subs(density.y, end), paths.gap_on_constant_path(end))
         )
-        chances.append(one * stratum.scalar(name, sp.exp(_PESSIMISM * stratum.total(ell)) / stratum.total(one)))
+        chances.append(
+            one * stratum.scalar(f"chance_{name}", sp.exp(_PESSIMISM * stratum.total(ell)) / stratum.total(one))
+        )
     score = (*[sp.S.Zero] * (len(stratum.channels) - 2), *chances)
     summary = "A low estimate of the chance that the response is always at its lowest, and at its highest"
     return _averaged("constancy", summary, paths, stratum, score, Jacobian())

@@ -87,9 +87,14 @@ class Stabiliser:
             if not others:
                 return top
             gap = _cancel(top - self._log_positive_sum([-term for term in others]))
-            return top + log_cloglog(self.log(gap))
+            return top + log_cloglog(self._log_of_stable(gap))
         constant, excess = e.as_coeff_Add()
         return sp.log(constant) + log1p(self.value(excess / constant)) if constant > 0 else sp.log(self.value(e))
+
+    def _log_of_stable(self, e: sp.Expr) -> sp.Expr:
+        """log(e) for an ``e`` that is already stable, and so must not be expanded again."""
+        exponentials, rest = sp.sift(sp.Mul.make_args(e), lambda factor: isinstance(factor, sp.exp), binary=True)
+        return sp.Add(*(factor.args[0] for factor in exponentials)) + sp.log(sp.Mul(*rest))
 
     def _log_positive_sum(self, terms: list[sp.Expr]) -> sp.Expr:
         logs = sorted(map(self.log, terms), key=sp.default_sort_key)

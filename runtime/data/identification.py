@@ -15,7 +15,9 @@ if TYPE_CHECKING:
     from .sample import Sample
     from .shards import Design
 
-FEWEST_ROWS_A_LEVEL = 40
+# These keep the bias from a second factor near 3%: in the coefficients of a bounded response, else in a dispersion.
+_ROWS_A_LEVEL_IF_BOUNDED, _ROWS_A_LEVEL = 40, 20
+
 _ROUNDING = 1e-27  # of a sum of squares: variation within strata below this share is in a column's last few bits
 _COLLINEAR = 1e-11  # the share of a covariate's variation that the others must leave unexplained
 
@@ -33,13 +35,14 @@ def require_information(sample: Sample) -> None:
         )
 
 
-def require_few_levels(formula: Formula, frame: pd.DataFrame) -> None:
+def require_few_levels(formula: Formula, frame: pd.DataFrame, is_bounded: bool) -> None:
     """Refuse a second factor whose own effects, which are not corrected, would bias the coefficients."""
+    fewest = _ROWS_A_LEVEL_IF_BOUNDED if is_bounded else _ROWS_A_LEVEL
     for name in formula.crossed:
-        if (rows := len(frame) / (levels := frame[name].nunique())) < FEWEST_ROWS_A_LEVEL:
+        if (rows := len(frame) / (levels := frame[name].nunique())) < fewest:
             raise IdentificationError(
                 f"{name!r} has {levels:,} levels with {rows:.1f} rows each on average. Only the first factor after "
-                f"'|' is corrected for bias, so another needs {FEWEST_ROWS_A_LEVEL} rows a level. Put the factor with "
+                f"'|' is corrected for bias, so another needs {fewest} rows a level. Put the factor with "
                 f"the most levels first, or merge levels. To accept the bias, write C({name}) before the '|'."
             )
 

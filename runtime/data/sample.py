@@ -13,9 +13,11 @@ from ..errors import DataError, OptionError
 from ..support import Support
 from ..wording import counted, listed, quoted
 from . import frames
-from .dynamics import Evidence, LaggedResponse, find_lag
+from .dynamics import LaggedResponse, find_lag
 from .formula import Formula, column_term
+from .hidden_lags import Ordering
 from .identification import require_few_levels
+from .levels import unusable_levels
 from .strata import Strata, group, identify
 from .terms import Terms, single
 from .timeline import with_lags
@@ -58,10 +60,10 @@ class Sample:
     covariates: dict[str, np.ndarray]
     strata: Strata
     ends: dict[str, tuple[str, float | np.ndarray]]  # each certain end of the support: its label and its value
-    lag: LaggedResponse | None
     cluster: str | None
     clusters: np.ndarray | None  # a code for each stratum
-    missing: tuple[Omission, ...]
+    lag: LaggedResponse | None = None
+    missing: tuple[Omission, ...] = ()  # the rows of the data that are not here
 
     @property
     def response(self) -> str:
@@ -120,23 +122,43 @@ def choose(model: CompiledModel, formula: Formula, data: Any, roles: Roles, find
             f"{listed(formula.lags)} needs the column that orders each stratum's rows. Name it with time=."
         )
     frame, kept, missing = _complete(frame, [*formula.variables, *formula.strata, *keywords, *bound.values()])
-    period = period if period is None or kept is None else period[kept]
+    require_few_levels(formula, frame, is_bounded=model.informative_range is not None)
+    while True:
+        sample = _assemble(
+            model, formula, frame, bound, roles, period if period is None or kept is None else period[kept]
+        )
+        if (unusable := next(unusable_levels(sample), None)) is None:
+            break
+        reason, rows = unusable
+        missing += (Omission(reason, frame.index[rows]),)
+        frame, kept = frame[~rows], np.flatnonzero(~rows) if kept is None else kept[~rows]
+        if not len(frame):
+            raise DataError(f"No row is left after leaving out the {missing[-1]}.")
+    ordering = Ordering(sample.strata, period if period is None or kept is None else period[kept], data, kept)
+    if lag := find_lag(formula, sample.terms, frame, sample.y, ordering) if find_lags else None:
+        values, subject = sample.covariates[lag.name], f"The lag {lag.name!r}"
+        _require_within(model.response, values, subject, model, frame.index, sample.columns, bound)
+    return replace(sample, lag=lag, missing=missing)
 
+
+def _assemble(
+    model: CompiledModel,
+    formula: Formula,
+    frame: pd.DataFrame,
+    bound: dict[str, str],
+    roles: Roles,
+    period: np.ndarray | None,
+) -> Sample:
     y = single(formula.response, frame, "response")
     columns = {name: single(column_term(label), frame, "column") for name, label in bound.items()}
     for name, support in model.columns.items():
         _require_within(support, columns[name], f"Column {bound[name]!r}", model, frame.index, columns, bound)
     _require_within(model.response, y, f"The response {str(formula.response)!r}", model, frame.index, columns, bound)
-    require_few_levels(formula, frame)
     terms = Terms.of(formula.terms, frame)
     if clash := terms.columns.keys() & model.parameters.keys():
         raise DataError(f"The term {listed(sorted(clash))} has the name of a parameter of {model.name}. Rename it.")
 
     strata = group(frame[list(formula.strata)], period)
-    lag = find_lag(Evidence(formula, terms, frame, strata, period, data, kept), y) if find_lags else None
-    if lag:
-        subject = f"The lag {lag.name!r}"
-        _require_within(model.response, terms.columns[lag.name], subject, model, frame.index, columns, bound)
     ends = {
         end: (bound[str(model.response.upper)] if np.ndim(value) else f"{value:g}", value)
         for end, value in model.response.ends(columns).items()
@@ -144,9 +166,7 @@ def choose(model: CompiledModel, formula: Formula, data: Any, roles: Roles, find
     }
     clusters = None if roles.cluster is None else _clusters(frame, roles.cluster, strata)
     offset = total_offset(formula, frame)
-    return Sample(
-        formula, frame, terms, y, columns, offset, terms.columns, strata, ends, lag, roles.cluster, clusters, missing
-    )
+    return Sample(formula, frame, terms, y, columns, offset, terms.columns, strata, ends, roles.cluster, clusters)
 
 
 def total_offset(formula: Formula, frame: pd.DataFrame) -> np.ndarray | None:

@@ -59,10 +59,12 @@ class Terms:
     def depending_on(self, variable: str, frame: pd.DataFrame) -> dict[str, np.ndarray]:
         """The columns that use a variable, evaluated on another table and coded as they were."""
         names = [name for name, term in self.origins.items() if variable in variables(term)]
-        source = frame
+        coded = {}
         if self.spec is not None and any(self.origins[name] in self.spec.terms for name in names):
-            source = _expand(self.spec, list(self.spec.terms), frame).rename(columns=display_name)
-        return {name: numbers(source[name], frame.index, name, "term") for name in names}
+            coded = dict(_expand(self.spec, list(self.spec.terms), frame).rename(columns=display_name).items())
+        return {
+            name: numbers(coded[name] if name in coded else frame[name], frame.index, name, "term") for name in names
+        }
 
 
 def single(term: Term, frame: pd.DataFrame, role: str) -> np.ndarray:

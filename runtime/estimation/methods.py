@@ -11,7 +11,7 @@ from .newton import ESTIMATE_ONLY, PRECISE, solve
 from .options import Options
 from .passes import Evaluation, Objective
 from .problem import Problem
-from .rule import LARGEST_TABLE, choose_method, table_size
+from .rule import LARGEST_TABLE, choose_method, is_sparse, table_size
 from .selection import looks_selected
 from .starts import find, prepare
 from .weights import tabulate
@@ -100,7 +100,8 @@ def _conditional(problem: Problem, _: Options) -> Estimate:
 
 def _projected(problem: Problem, options: Options) -> Estimate:
     model, selected = problem.model, options.selected
-    fits_weight = options.weight_is("fitted") or (options.weight_is("auto") and model.informative_range is not None)
+    suits_fitting = model.informative_range is not None or is_sparse(problem)
+    fits_weight = options.weight_is("fitted") or (options.weight_is("auto") and suits_fitting)
     if fits_weight and not selected:
         equation, start, near = prepare(UnderFittedWeight(problem.with_constant_strata, "projected"))
         if options.weight_is("auto") and selected is None:

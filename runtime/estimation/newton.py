@@ -24,6 +24,7 @@ ROUGH = 0.05
 
 _DRAFT_ABOVE = 1e-2  # a decrement for each stratum below this is followed by one that draft quadrature cannot resolve
 _NOISE = 1e-8  # the most that rounding and quadrature add to that decrement
+_MOST_STALLS = 6  # steps that the line search cuts to almost nothing
 _SINGULAR = 1e-12  # an eigenvalue of the information, scaled to a unit diagonal
 _LONGEST_STEP = 2.0  # in a log or logit parameter, until the steps have kept one direction
 _EDGE = 120.0  # a log or logit parameter beyond this has reached the end of its range
@@ -64,6 +65,7 @@ def solve(
     if not (current := near if near is not None and is_known else objective(start, near, draft)).is_valid:
         current, draft = objective.checked(start, near), False
     previous, taken, growing = None, np.zeros(start.size), np.zeros(start.size, int)
+    stalls = 0
     for _ in range(MOST_ITERATIONS):
         step = _newton_step(current, free, parameters.coefficients)
         growth = step.variances / (previous or step).variances
@@ -86,6 +88,9 @@ def solve(
         if trial is None:
             trial, draft = objective.checked(current.psi, current), False
         current, previous, taken = trial, step, trial.psi - current.psi
+        stalls += bool(np.abs(taken).sum() < 0.02 * np.abs(direction).sum())
+        if stalls > _MOST_STALLS:
+            break
     moving = np.abs(step.direction) / np.sqrt(step.variances)
     names = np.array(parameters.names, object)[free & (moving >= 0.3 * moving.max())]
     raise ConvergenceError(
@@ -128,7 +133,8 @@ def _running_away(psi: np.ndarray, step: Step, growing: np.ndarray, objective: O
     """The parameters whose variances keep growing while there is nothing left to gain."""
     parameters = objective.problem.parameters
     # An outlying covariate mimics separation until the gain is about the inverse of its size, so wait longer there.
-    negligible = np.where(np.arange(psi.size) < parameters.coefficients, 1e-12, 1e-7)
+    negligible = np.where(np.arange(psi.size) < parameters.coefficients, 1e-9, 1e-7)
+    negligible *= max(1.0, objective.problem.design.strata / 100)  # the score's rounding grows with the data
     flat = (step.decrement < negligible) | (abs(step.smallest) <= 100 * _SINGULAR)
     return ((growing >= 5) & flat) | (parameters.bounded & (np.abs(psi) > _EDGE))
 
@@ -150,7 +156,7 @@ def _line_search(
     """A point along the direction that is better than ``at``. With ``trust``, the score at ``at`` is only a draft."""
     slope, length = float(at.score @ direction), 1.0
     noise = np.sqrt(abs(slope) * objective.problem.design.strata * (_DRAFT_ABOVE if trust else _NOISE))
-    for _ in range(40):
+    for _ in range(25):
         trial = objective(at.psi + length * direction, at, draft)
         if trial.is_valid:
             # Close to the top a difference of log-likelihoods is mostly rounding, so the gain comes from the slopes.

@@ -148,7 +148,7 @@ class Objective:
         problem = self.problem
         results, numbers = problem.design.by_stratum(evaluation.results), problem.design.numbers
         causes = {text: results[:, layout.STATUS] == status for status, text in _FAILURES.items()}
-        causes["the log-likelihood overflows in {}"] = ~np.isfinite(results).all(axis=1)
+        causes["it is not finite in {}, where the effect may be infinite"] = ~np.isfinite(results).all(axis=1)
         text, flags = next(((t, f) for t, f in causes.items() if f.any()), ("its derivatives overflow", numbers < 0))
         psi = evaluation.psi[problem.parameters.among(evaluation.psi.size)]
         values = zip(problem.parameters.names, problem.parameters.declared(psi), strict=True)

@@ -8,6 +8,8 @@ LARGEST_TABLE = 2_000_000  # entries for one stratum
 _COSTLY = 20_000_000  # entries in all, where they are over _MANY_COUNTS a row
 _MANY_COUNTS = 40
 
+_SPARSE = 0.6  # the share of informative strata below which a constant weight biases a dispersion by over 3%
+
 
 def table_size(problem: Problem) -> int:
     return problem.counts * max(part.longest for part in problem.design.parts)
@@ -33,9 +35,16 @@ def choose_method(problem: Problem, options: Options) -> tuple[str, str]:
         return "conditional", "it is exactly free of the stratum effects"
     if is_bounded:
         return "projected", "the response is bounded and has no conditional likelihood"
+    if is_sparse(problem):
+        return "projected", f"{problem.sample.response} is constant in many strata, which biases a constant weight"
     if model.levels_off:
         return "modified", "the integrated likelihood diverges for this model"
     return "integrated", "the model has no conditional or marginal likelihood"
+
+
+def is_sparse(problem: Problem) -> bool:
+    """Whether an unbounded count is so often zero that it behaves like a binary response."""
+    return bool(problem.sample.is_informative.mean() < _SPARSE and not problem.model.exact_likelihood)
 
 
 def _is_costly(problem: Problem) -> bool:

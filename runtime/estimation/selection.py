@@ -27,7 +27,8 @@ def _falls_short(problem: Problem, psi: np.ndarray, weight: Weight, slack: float
     traits = design.by_stratum(problem.traits)
     counted = traits[:, LEVERAGE] > 1e-6
     counts = []
-    for group, end in enumerate(("lower", "upper")):
+    for end in problem.model.certain_ends:
+        group = ("lower", "upper").index(end)
         eligible = counted & (traits[:, GROUP] == group) if problem.groups > 1 else counted  # it must start at that end
         counts.append(
             (problem.sample.constant[end][design.numbers][eligible].sum(), chances[eligible, group].sum(), 0.01)

@@ -44,18 +44,22 @@ def prepare(objective: Objective) -> tuple[Objective, np.ndarray, Evaluation | N
 def _uncorrected(problem: Problem) -> tuple[np.ndarray, Evaluation]:
     """The maximum-likelihood estimate, whose search also finds separation.
 
-    Its bias can carry a dispersion parameter, or the lag of a bounded response, to infinity where a corrected estimate
-    exists. So the first is forgiven, and the second is held at zero.
+    Its bias can carry a common parameter, or the lag of a bounded response, to infinity where a corrected estimate
+    exists. So the lag is held at zero, and so are the parameters if they cannot be drawn back.
     """
     objective, start = Objective(problem, "profile"), np.zeros(len(problem.parameters.names))
     lag = problem.sample.lag if problem.model.informative_range else None
+    is_coefficient = np.arange(start.size) < problem.parameters.coefficients
+    free = np.arange(start.size) != (lag.position if lag else -1)
     try:
-        if lag is None:
-            solution = find(objective, ESTIMATE_ONLY)
-        else:
-            solution = solve(objective, start, free=np.arange(start.size) != lag.position, tolerance=ESTIMATE_ONLY)
-    except Runaway as error:
-        if error.which[: problem.parameters.coefficients].any():
+        solution = (
+            solve(objective, start, free=free, tolerance=ESTIMATE_ONLY) if lag else find(objective, ESTIMATE_ONLY)
+        )
+    except ConvergenceError as error:
+        if is_coefficient.all():
             raise
-        solution = objective.checked(error.start)
+        if isinstance(error, Runaway) and not error.which[is_coefficient].any():
+            solution = objective.checked(error.start)
+        else:
+            solution = solve(objective, start, free=free & is_coefficient, tolerance=ESTIMATE_ONLY)
     return solution.psi, solution

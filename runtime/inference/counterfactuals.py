@@ -10,6 +10,7 @@ from ..data.formula import plain_column, variables
 from ..data.frames import standardised
 from ..data.sample import Sample, total_offset
 from ..data.shards import Shift
+from ..errors import DataError
 
 _SLOPE_STEP = 1e-3  # of the predictor's scale: the central difference then errs by about 1e-7
 
@@ -39,19 +40,39 @@ def counterfactuals(sample: Sample, beta: np.ndarray, scale: float) -> Iterator[
         users = [term for term in (*formula.terms, *formula.offsets) if name in variables(term)]
         positions = [j for j, term in enumerate(terms.origins.values()) if term in users]
         follows_lag = sample.lag is None or sample.lag.position not in positions
+        is_plain = len(users) == 1 and plain_column(users[0])
+        if not is_plain and name not in terms.categorical and column.dtype.kind in "if" and column.nunique() > 1:
+            _require_rowwise(sample, name)
         if name in terms.categorical or column.dtype.kind not in "if":
             first, *others = column.cat.categories if column.dtype == "category" else np.unique(column)
             base = _shift(sample, name, _filled(column, first))
             for level in others:
                 shifts = _shift(sample, name, _filled(column, level)), base
                 yield Counterfactual(f"{name}[{level}]", f"{level} - {first}", positions, shifts, 1.0, follows_lag)
-        elif ((values := column.to_numpy()) * (values - 1) == 0).all():
+        elif _is_binary(column.to_numpy()):
             shifts = _shift(sample, name, _filled(column, 1)), _shift(sample, name, _filled(column, 0))
             yield Counterfactual(name, "1 - 0", positions, shifts, 1.0, follows_lag)
-        elif len(users) == 1 and plain_column(users[0]) and follows_lag:
+        elif is_plain and follows_lag:
             yield Counterfactual(name, "slope", positions, None)
         else:
             yield _slope(sample, name, column.astype(np.float64), positions, beta, scale)
+
+
+def _is_binary(values: np.ndarray) -> bool:
+    return bool(((values == 0) | (values == 1)).all())
+
+
+def _require_rowwise(sample: Sample, name: str) -> None:
+    """Refuse a term such as I(x - x.mean()), whose mean would move with x. On half the rows it gives other values."""
+    half = sample.frame[name].to_numpy() <= np.median(sample.frame[name])
+    half = half if not half.all() else sample.frame[name].to_numpy() < sample.frame[name].max()
+    for label, values in sample.terms.depending_on(name, sample.frame[half]).items():
+        column = sample.covariates[label]
+        if not np.allclose(values, column[half], rtol=1e-9, atol=1e-9 * column.std()):
+            raise DataError(
+                f"The term {label!r} uses other rows' values of {name!r}, so cannot be moved one row at a time. "
+                "For partial effects use center() or scale(), or put the term in a column of its own."
+            )
 
 
 def _filled(column: pd.Series, value: object) -> pd.Series:
@@ -70,12 +91,23 @@ def _shift(sample: Sample, name: str, values: pd.Series) -> Shift:
 def _slope(
     sample: Sample, name: str, x: pd.Series, positions: list[int], beta: np.ndarray, scale: float
 ) -> Counterfactual:
-    # A step in proportion to each value stays inside the domain of a log or a root.
-    h = 1e-5 * np.where(x != 0, np.minimum(x.abs(), x.std()), x.std())
-    low = np.where((x == 0) & (x.min() == 0), 0.0, h)
-    up, down = _shift(sample, name, x + h), _shift(sample, name, x - low)
-    slopes = [(a - b) / (h + low) for a, b in zip(up.covariates, down.covariates, strict=True)]
-    offset = np.zeros(len(x)) if up.offset is None else (up.offset - down.offset) / (h + low)
+    # A step in proportion to each value stays inside the domain of a log or a root, and a spline's ends are not passed.
+    size = 1e-5 * np.where(x != 0, np.minimum(x.abs(), x.std()), x.std())
+    above, below = np.minimum(x + size, x.max()), np.maximum(x - size, x.min())
+    up, down, h = _shift(sample, name, above), _shift(sample, name, below), (above - below).to_numpy()
+    labels = [list(sample.covariates)[j] for j in positions]
+    for label, rise, fall in zip(labels, up.covariates, down.covariates, strict=True):
+        column, change = sample.covariates[label], np.abs(rise - fall)
+        if change.any() and (change < 1e-2 * np.maximum(np.abs(column), column.std())).all():
+            continue
+        if len(labels) == 1 and variables(sample.terms.origins[label]) == [name] and _is_binary(column):
+            return Counterfactual(label, "1 - 0", positions, (Shift(None, [1.0 - column]), Shift(None, [-column])))
+        raise DataError(
+            f"{name!r} has no slope, because the term {label!r} changes with it in jumps. For partial effects, put "
+            "that term in a column of its own."
+        )
+    slopes = [(a - b) / h for a, b in zip(up.covariates, down.covariates, strict=True)]
+    offset = np.zeros(len(x)) if up.offset is None else (up.offset - down.offset) / h
     steepest = np.abs(offset + beta[positions] @ np.array(slopes)).max()
     half = _SLOPE_STEP * scale / 2 / (steepest or 1.0)
     forward, backward = (Shift(sign * half * offset, [sign * half * slope for slope in slopes]) for sign in (1, -1))

@@ -24,6 +24,9 @@ class Covariance:
 
 def covariance(estimate: Estimate, options: Options) -> Covariance:
     sample = estimate.problem.sample
+    if estimate.method == "projected" and not options.wants_sandwich(sample):
+        matrix = inverse(estimate.solution.information)  # under the model, a projected score's slope is its variance
+        return Covariance("model", (matrix + matrix.T) / 2, "model-based, from the slope of the score")
     if not options.wants_sandwich(sample):
         return Covariance("model", curvature_covariance(estimate), "model-based, from the curvature")
     groups = sample.repeated

@@ -92,8 +92,6 @@ def _require_possible(estimate: Estimate, law: EffectLaw) -> None:
             "in a matched or case-control study. Such a sample does not determine partial effects. If none was "
             "removed, fit with selected=False."
         )
-    if problem.kernel("contrast") is None and problem.sample.lag:
-        raise OptionError("With a linear mean and a lagged response, each partial effect is the coefficient itself.")
     if problem.kernel("contrast") is None:
         raise OptionError(
             f"The mean of the {problem.model.name} model is infinite for some parameter values, so partial effects "

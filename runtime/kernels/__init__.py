@@ -24,7 +24,7 @@ from .conditioning import condition_on_total
 from .layout import Point, Shard, Space, open_block
 from .nodes import Grid, count_node, grid_node, grid_status, integral, mode_status, next_node, place_grid
 from .roots import PRECISE, ROUGH, newton_update, reach_update, searching, solution, start_reach, start_search
-from .weights import add_shares, close_shares, envelope, finest_scale, log_weight_at
+from .weights import add_shares, close_shares, envelope, farthest_node, finest_scale, log_weight_at
 
 __all__ = [
     "INF",
@@ -51,6 +51,7 @@ __all__ = [
     "envelope",
     "exp",
     "expit",
+    "farthest_node",
     "fill_predictors",
     "finest_scale",
     "grid_node",

@@ -9,6 +9,7 @@ The caller owns the loop, because a kernel that took the function as an argument
     root = solution(search)
 """
 
+import math
 from typing import NamedTuple
 
 from ..simd.elementary import INF, NAN, exp, log, log1p
@@ -81,18 +82,23 @@ def newton_update(search: Search, value: Lanes, slope: Lanes, tolerance: float) 
 
 
 @subroutine
-def start_reach(sd: Lanes, drop: float) -> Search:
-    """Begin a search, on the log of the distance from the mode, for where a log-integrand has fallen by ``drop``."""
-    return start_search(log(sd * (2.5 * drop) ** 0.5))
+def start_reach(sd: Lanes, drop: float, farthest: float) -> Search:
+    """Begin a search, on the log of the distance from the mode, for where a log-integrand has fallen by ``drop``.
+
+    It goes no farther than ``farthest``.
+    """
+    return start_search(log(minimum(sd * (2.5 * drop) ** 0.5, farthest)))
 
 
 @subroutine
-def reach_update(search: Search, fall: Lanes, slope: Lanes, sd: Lanes, drop: float) -> Search:
+def reach_update(search: Search, fall: Lanes, slope: Lanes, sd: Lanes, drop: float, farthest: float) -> Search:
     """One step of that search, given the fall so far and its derivative in the distance.
 
     Most falls are nearly a power of the distance, so Newton's method runs on the logs of both.
     """
     distance = exp(search.point)
     net = maximum(fall - log1p(0.1 * distance / sd), 1e-9)  # a long tail holds more mass for its height
-    value = log(drop / net)
-    return _advance(search, value, -distance * slope / net, abs(value) < 0.25)
+    value, rate, room = log(drop / net), -distance * slope / net, math.log(farthest) - search.point
+    is_capped = (value > 0.0) & ~((rate < 0.0) & (value < -rate * room)) & (room < INF)
+    value = where(is_capped, room, value)
+    return _advance(search, value, where(is_capped, -1.0, rate), abs(value) < 0.25)

@@ -61,6 +61,12 @@ def finest_scale(weight: Weight) -> float:
 
 
 @inline
+def farthest_node(weight: Weight) -> float:
+    """How far from the mode nodes may go. A mixture has next to no mass beyond, and a user's density may overflow."""
+    return 15.0 * weight.unit if weight.kind == MIXTURE else INF
+
+
+@inline
 def log_weight_at(weight: Weight, space: Space, block: int, effect: Lanes) -> Lanes:
     return _mixture(weight, space, block, effect) if weight.kind == MIXTURE else envelope(weight, space, effect)[0]
 
