@@ -187,7 +187,11 @@ def two_way():
                 continue
             for method, result in fits.items():
                 found[method].append((result.params["x"] - 1, abs(result.params["x"] - 1) < 1.96 * result.bse["x"]))
-        table[name] = {"rows a level": strata * rows // levels, "fitted": f"{len(found['auto'])} of {replications}"}
+        table[name] = {"rows a level": strata * rows // levels, "as a second factor": "fitted"}
+        try:
+            probit.fit("y ~ x | id + level", frame, method="profile")
+        except IdentificationError:
+            table[name]["as a second factor"] = "refused"
         for method, values in found.items():
             error, covered = 100 * np.array(values).T
             table[name][method] = f"{error.mean():+.1f} ({error.std() / error.size**0.5:.1f}), {covered.mean():.0f}"

@@ -5,11 +5,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
 
 from ..errors import IdentificationError
 from ..wording import counted, listed
-from .formula import Formula
 
 if TYPE_CHECKING:
     from .sample import Sample
@@ -35,15 +33,20 @@ def require_information(sample: Sample) -> None:
         )
 
 
-def require_few_levels(formula: Formula, frame: pd.DataFrame, is_bounded: bool) -> None:
-    """Refuse a second factor whose own effects, which are not corrected, would bias the coefficients."""
-    fewest = _ROWS_A_LEVEL_IF_BOUNDED if is_bounded else _ROWS_A_LEVEL
-    for name in formula.crossed:
-        if (rows := len(frame) / (levels := frame[name].nunique())) < fewest:
+def require_few_levels(sample: Sample, is_bounded: bool) -> None:
+    """Refuse a second factor whose own effects, which are not corrected, would bias the estimates.
+
+    The bias grows as one over the rows a level, and against the standard error as the levels over the root of the rows.
+    """
+    for name in sample.formula.crossed:
+        levels, spare = sample.frame[name].nunique(), (sample.strata.sizes[sample.is_informative] - 1).sum()
+        needed = max(_ROWS_A_LEVEL_IF_BOUNDED if is_bounded else _ROWS_A_LEVEL, levels / 1.5)
+        if 0 < spare < needed * levels:
             raise IdentificationError(
-                f"{name!r} has {levels:,} levels with {rows:.1f} rows each on average. Only the first factor after "
-                f"'|' is corrected for bias, so another needs {fewest} rows a level. Put the factor with "
-                f"the most levels first, or merge levels. To accept the bias, write C({name}) before the '|'."
+                f"{name!r} has {levels:,} levels with {spare / levels:.1f} rows each, counting those of informative "
+                f"strata after the first. Only the first factor after '|' is corrected for bias, so this one needs "
+                f"{needed:.0f}. Put the factor with the most levels first, or merge levels. To accept the bias, write "
+                f"C({name}) before the '|'."
             )
 
 

@@ -122,7 +122,6 @@ def choose(model: CompiledModel, formula: Formula, data: Any, roles: Roles, find
             f"{listed(formula.lags)} needs the column that orders each stratum's rows. Name it with time=."
         )
     frame, kept, missing = _complete(frame, [*formula.variables, *formula.strata, *keywords, *bound.values()])
-    require_few_levels(formula, frame, is_bounded=model.informative_range is not None)
     while True:
         sample = _assemble(
             model, formula, frame, bound, roles, period if period is None or kept is None else period[kept]
@@ -154,10 +153,6 @@ def _assemble(
     for name, support in model.columns.items():
         _require_within(support, columns[name], f"Column {bound[name]!r}", model, frame.index, columns, bound)
     _require_within(model.response, y, f"The response {str(formula.response)!r}", model, frame.index, columns, bound)
-    terms = Terms.of(formula.terms, frame)
-    if clash := terms.columns.keys() & model.parameters.keys():
-        raise DataError(f"The term {listed(sorted(clash))} has the name of a parameter of {model.name}. Rename it.")
-
     strata = group(frame[list(formula.strata)], period)
     ends = {
         end: (bound[str(model.response.upper)] if np.ndim(value) else f"{value:g}", value)
@@ -166,7 +161,12 @@ def _assemble(
     }
     clusters = None if roles.cluster is None else _clusters(frame, roles.cluster, strata)
     offset = total_offset(formula, frame)
-    return Sample(formula, frame, terms, y, columns, offset, terms.columns, strata, ends, roles.cluster, clusters)
+    sample = Sample(formula, frame, Terms.of((), frame), y, columns, offset, {}, strata, ends, roles.cluster, clusters)
+    require_few_levels(sample, is_bounded=model.informative_range is not None)  # before its dummies take any memory
+    terms = Terms.of(formula.terms, frame)
+    if clash := terms.columns.keys() & model.parameters.keys():
+        raise DataError(f"The term {listed(sorted(clash))} has the name of a parameter of {model.name}. Rename it.")
+    return replace(sample, terms=terms, covariates=terms.columns)
 
 
 def total_offset(formula: Formula, frame: pd.DataFrame) -> np.ndarray | None:
