@@ -34,7 +34,7 @@ def timed(call, repeats):
 
 
 def require_agreement(ours, theirs, peer):
-    if abs(ours - theirs) > 1e-4:
+    if abs(ours - theirs) > 1e-3:  # the peers stop sooner, by their default tolerances
         raise SystemExit(f"x1 is {ours:.6f} here and {theirs:.6f} in {peer}, so the times would not be comparable.")
 
 

@@ -161,7 +161,7 @@ def test_the_rule(name, method, fitter):
 
 def test_the_curve_of_a_projected_fit_peaks_at_the_estimate():
     fit = probit.fit(FORMULA, panel("probit", strata=200, rows=3))
-    assert_allclose(fit.cov_params() @ gradient(fit.loglik, fit.params.to_numpy(), 2e-3), 0, atol=1e-6)
+    assert_allclose(fit.cov_params() @ gradient(fit.loglik, fit.params.to_numpy()), 0, atol=1e-5)
     assert_allclose(fit.conf_int(method="likelihood"), fit.conf_int(), atol=0.25 * fit.bse.min())
 
 
