@@ -97,7 +97,8 @@ class Fitter:
 
         ``X`` has no intercept, and may be None. Its columns are called x1, x2 and so on unless it is a data frame or
         ``names`` are given. ``offset``, ``cluster``, ``time`` and the values of ``columns`` are arrays. Other keywords
-        are those of ``fit``.
+        are those of ``fit``. The result reads the arrays again for partial effects and simulation, so do not overwrite
+        them before then.
         """
         return self._fit(*arrays.as_table(y, X, strata, names, offset, cluster, time, columns), Options(**options))
 

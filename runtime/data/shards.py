@@ -41,6 +41,7 @@ class Design:
     parts: tuple[Part, ...]
     widths: tuple[int, ...]  # how many covariates each predictor has
     first_covariate: int
+    first_offset: int  # or -1 if no predictor has one
     threads: int
 
     @cached_property
@@ -49,8 +50,12 @@ class Design:
 
     def by_stratum(self, tables: list[np.ndarray]) -> np.ndarray:
         """One row for each stratum, in the order of ``numbers``, from a (blocks, columns, LANES) table a part."""
-        rows = (t.transpose(0, 2, 1)[part.strata >= 0] for part, t in zip(self.parts, tables, strict=True))
-        return np.concatenate(list(rows))
+        rows, first = np.empty((self.strata, tables[0].shape[1])), 0
+        for part, values in zip(self.parts, tables, strict=True):
+            real = values.transpose(0, 2, 1)[part.strata >= 0]
+            rows[first : first + len(real)] = real
+            first += len(real)
+        return rows
 
     @cached_property
     def numbers(self) -> np.ndarray:
@@ -76,7 +81,9 @@ def pack(sample: Sample, strata: np.ndarray, threads: int, shifts: Sequence[Shif
 
     predictors, lag = [Shift(sample.offset, list(sample.covariates.values())), *shifts], sample.lag
     restarts = [] if lag is None else [(lag.previous < 0).astype(np.float64)]
-    sources = [sample.y, *sample.columns.values(), *restarts, *(predictor.offset for predictor in predictors)]
+    sources: list[np.ndarray | None] = [sample.y, *sample.columns.values(), *restarts]
+    first_offset = RESPONSE + len(sources) if any(predictor.offset is not None for predictor in predictors) else -1
+    sources += [predictor.offset for predictor in predictors] if first_offset >= 0 else []
     first_covariate, count = RESPONSE + len(sources), len(sample.covariates)
     sources += [column for predictor in predictors for column in predictor.covariates]
     rows = allocate(int(starts[-1]), RESPONSE + len(sources))
@@ -92,7 +99,7 @@ def pack(sample: Sample, strata: np.ndarray, threads: int, shifts: Sequence[Shif
             if source is not None:
                 _gather(read_only(source), origins, shard.rows, column)
         means, products = allocate(last - first, 1 + count), allocate(count + 1, count)
-        _centre(shard, first_covariate - len(predictors), first_covariate, means, products)
+        _centre(shard, first_offset, first_covariate, means, products)
         if lag:  # centring it would make the effect depend on the responses
             _gather(read_only(sample.covariates[lag.name]), origins, shard.rows, first_covariate + lag.position)
             means[:, 1 + lag.position] = 0.0
@@ -101,7 +108,7 @@ def pack(sample: Sample, strata: np.ndarray, threads: int, shifts: Sequence[Shif
         return Part(shard, lanes[first:last], means, within + np.tril(within, -1).T, squares, int(shard.starts[1]))
 
     widths = tuple(len(predictor.covariates) for predictor in predictors)
-    return Design(tuple(run_all(fill, list(pairwise(cuts)), threads)), widths, first_covariate, threads)
+    return Design(tuple(run_all(fill, list(pairwise(cuts)), threads)), widths, first_covariate, first_offset, threads)
 
 
 @kernel
@@ -135,7 +142,7 @@ def _centre(shard: Shard, offset: int, first_covariate: int, mean_array: np.ndar
         weight, size = table(shard.weights, block)[0, 0], splat(0.0)
         for t in range(m):
             size += rows[t, ROW_WEIGHT]
-        for j in range(-1, count):
+        for j in range(-1 if offset >= 0 else 0, count):
             column = first_covariate + j if j >= 0 else offset
             origin, excess = rows[0, column], splat(0.0)  # measured from the first row, a constant centres exactly
             for t in range(m):

@@ -132,6 +132,7 @@ class Objective:
             spans,
             len(design.widths),
             design.first_covariate,
+            design.first_offset,
             lag.position if lag else 0,
             float(self.follows_lag),
             self.problem.counts if self.name == "conditional" else 0,

@@ -41,7 +41,7 @@ def covariance(estimate: Estimate, options: Options) -> Covariance:
         warnings.warn(message, StratalikWarning, stacklevel=4)
     by_group = grouped(influences(estimate), estimate.problem.design.numbers, sample)
     if is_adjusted := options.method == "auto" or estimate.solution.refit is not None:
-        by_group = by_group * small_sample_factors(by_group)[:, None]
+        by_group *= small_sample_factors(by_group)[:, None]
     return Covariance(kind, by_group.T @ by_group, f"sandwich over {units}", is_adjusted)
 
 
@@ -63,7 +63,7 @@ def grouped(values: np.ndarray, strata: np.ndarray, sample: Sample) -> np.ndarra
 
 def small_sample_factors(influence: np.ndarray) -> np.ndarray:
     """Make up for each group's pull of the estimate towards itself, which shrinks its own influence."""
-    leverage = ((influence @ inverse(influence.T @ influence)) * influence).sum(axis=1)
+    leverage = np.einsum("ij,ij->i", influence @ inverse(influence.T @ influence), influence)
     return np.maximum(1.0 - leverage, 0.2) ** -0.25
 
 

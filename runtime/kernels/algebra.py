@@ -20,7 +20,7 @@ def fill_predictors(rows: Table, m: int, point: Point, at_plug_in: bool, work: T
     psi = point.plug_in if at_plug_in else point.psi
     for a in range(point.predictors):
         for t in range(m):
-            value = rows[t, point.first_covariate - point.predictors + a]
+            value = rows[t, point.first_offset + a] if point.first_offset >= 0 else splat(0.0)
             for j in range(point.spans[a, 0], point.spans[a, 1]):
                 value += psi[j] * rows[t, point.first_covariate + j]
             work[t, slot + a] = value

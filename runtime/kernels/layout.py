@@ -12,7 +12,7 @@ from ..simd.lanes import Lanes
 from ..simd.tables import Table, table
 
 # Columns of ``Shard.rows``. The declared columns follow the response. With a lagged response, a column then marks the
-# rows whose lag is given, not drawn. Last come an offset for each predictor, and the covariates.
+# rows whose lag is given, not drawn. Last come an offset for each predictor, if any has one, and the covariates.
 ROW_WEIGHT, RESPONSE = 0, 1
 
 # Columns of ``Space.results``; one for each entry of the score follows.
@@ -50,6 +50,7 @@ class Point(NamedTuple):
     spans: np.ndarray  # (channels, 2): the range of psi that each channel owns
     predictors: int  # how many channels, at the front, have covariates
     first_covariate: int  # the column of ``Shard.rows`` that psi[0] multiplies
+    first_offset: int  # likewise, or -1 if there is none
     lag: int  # which covariate is the lagged response, if one is
     follows_lag: float  # 1 if a counterfactual keeps the lag it is given, and 0 if it sets the lag
     counts: int  # how many values of the response a conditional likelihood sums over
