@@ -33,7 +33,7 @@ class Kernel:
     score: int
     tilt: int | None
     pairs: list[tuple[int, int]]
-    diagonal: list[tuple[int, int, int]]  # (channel, channel, slot)
+    diagonal: tuple[tuple[int, int, int], ...]  # (channel, channel, slot)
     column_entries: list[tuple[int, str]]  # (channel, code)
     writes_columns: bool  # whether the first predictor's part of each column is left in the work table
 
@@ -77,7 +77,7 @@ def kernel(program: Program) -> Kernel:
         score=row[program.score],
         tilt=row[program.tilt.gradient] if program.tilt else None,
         pairs=[(row[left], row[right]) for left, right in pairs],
-        diagonal=[(a, b, routine.slots[f"diagonal {a},{b}"]) for a, b in cells],
+        diagonal=tuple((a, b, routine.slots[f"diagonal {a},{b}"]) for a, b in cells),
         column_entries=[(a, routine.results[f"column {a}"]) for a in column if a],
         writes_columns=bool(written),
     )
