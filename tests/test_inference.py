@@ -44,7 +44,8 @@ def test_clusters_above_the_stratum(linear):
     data, X, y = linear
     bread = np.linalg.inv(X.T @ X)
     scores = pd.DataFrame(X * (y - X @ bread @ X.T @ y)[:, None]).groupby(data.region).sum().to_numpy()
-    fit = normal.fit(FORMULA, data, cluster="region")
+    fit, adjusted = (normal.fit(FORMULA, data, cluster="region", method=method) for method in ("integrated", "auto"))
+    assert (adjusted.bse / fit.bse).between(1.01, 1.15).all()  # by about the mean leverage, 3 / 40, or a little more
     assert fit.cov_type == "cluster"
     assert_allclose(fit.cov_params().iloc[:2, :2], bread @ scores.T @ scores @ bread, rtol=1e-4)
 

@@ -41,7 +41,7 @@ class ParameterTest:
 
     def __repr__(self) -> str:
         return (
-            f"Test of {self.name} = {self.value:g} (estimate {self.estimate:.6g})\n"
+            f"Test of {self.name} = {self.value:g} (estimate {self.estimate:.4g})\n"
             f"  Wald              z = {self.wald:8.4f}   p = {self.wald_pvalue:.4g}\n"
             f"  likelihood ratio  r = {self.r:8.4f}   p = {self.r_pvalue:.4g}"
         )
