@@ -99,7 +99,7 @@ def test_every_kernel_differentiates_itself(name, lag, fitter):
 
 
 def test_node_loops_are_vector_code(fitter):
-    """In the assembly, the loop over rows at a node is packed arithmetic, and no library exp or log is called."""
+    """In the assembly, the loops over rows at a node are packed arithmetic, and no library exp or log is called."""
     module = fitter("probit")
     module.fit("y ~ x1 | id", panel("probit"), method="integrated")
     fresh = njit(nogil=True, error_model="numpy")(module.integrated_tied.py_func)  # cached code cannot be inspected
@@ -107,8 +107,12 @@ def test_node_loops_are_vector_code(fitter):
     assert not re.search(r"@(llvm\.)?(exp|erfc?|log1p)[.(]", fresh.inspect_llvm(signature))
     if platform.machine() not in ("x86_64", "AMD64"):
         pytest.skip("the instruction names below are x86's")
-    blocks = re.split(r"^\.?LBB\w+:", fresh.inspect_asm(signature), flags=re.MULTILINE)
-    counts = [[len(re.findall(rf"(?:add|sub|mul|div)\d*{kind}d\s", block)) for kind in "ps"] for block in blocks]
-    packed, scalar = max(counts)
-    assert packed > 80
-    assert scalar == 0
+    parts = re.split(r"^(\.?LBB\w+):", fresh.inspect_asm(signature), flags=re.MULTILINE)
+    ends = (
+        (body, re.search(rf"\sj\w+\s+{label}\b", body)) for label, body in zip(parts[1::2], parts[2::2], strict=True)
+    )
+    loops = [body[: jump_back.start()] for body, jump_back in ends if jump_back]
+    counts = [[len(re.findall(rf"(?:add|sub|mul|div)\d*{kind}d\s", loop)) for kind in "ps"] for loop in loops]
+    scalar_in_row_loops = [scalar for packed, scalar in counts if packed > 80]
+    assert scalar_in_row_loops
+    assert not any(scalar_in_row_loops)
