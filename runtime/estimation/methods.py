@@ -167,8 +167,8 @@ def _with_plug_in(curve: Objective, method: str, description: str, options: Opti
         held = Objective(problem, curve.name, solution.psi, solution.weight)
         return Estimate(method, f"{description}, with the plug-in at its fixed point", solution, held, False)
     plug_in, weight = maximum_likelihood(problem).psi if given is None else given, curve.weight
-    if isinstance(tied := prepare(tied)[0] if isinstance(tied, UnderFittedWeight) else tied, UnderFittedWeight):
-        weight = tied.settled(plug_in, 1e-6).weight
+    if isinstance(tied, UnderFittedWeight):
+        weight = replace(tied, weight=prepare(tied)[0].weight).settled(plug_in, 1e-6).weight
     held, source = Objective(problem, curve.name, plug_in, weight), "maximum-likelihood" if given is None else "given"
     return Estimate(method, f"{description}, with the {source} plug-in", find(held), held, True)
 

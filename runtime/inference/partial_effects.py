@@ -31,9 +31,11 @@ def partial_effects(estimate: Estimate, covariance: Covariance, law: EffectLaw, 
     sample = problem.sample
     _require_possible(estimate, law)
     scale, unit, rows = law.at.weight.unit, None, {}
-    by_parameters = np.zeros((len(sample.strata.labels), psi.size))
+    strata = np.arange(len(sample.strata.labels))
+    by_parameters = np.zeros((strata.size, psi.size))
     if covariance.kind != "model":
         by_parameters[problem.design.numbers] = influences(estimate)
+    factors = small_sample_factors(grouped(by_parameters, strata, sample)) if covariance.is_adjusted else 1.0
     for change in counterfactuals(sample, psi, scale):
         if change.shifts is None:
             unit = unit or _average(estimate, law, unit_slope(sample.y.size, scale))
@@ -42,14 +44,10 @@ def partial_effects(estimate: Estimate, covariance: Covariance, law: EffectLaw, 
             average = _Average(psi[j] * unit.value, gradient, psi[j] * unit.own)
         else:
             average = _average(estimate, law, change)
-        moves = grouped(
-            (average.own + by_parameters @ average.gradient)[:, None], np.arange(len(by_parameters)), sample
-        )
+        moves = grouped((average.own + by_parameters @ average.gradient)[:, None], strata, sample)[:, 0]
+        variance = ((moves * factors) ** 2).sum()
         if covariance.kind == "model":
-            variance = (moves**2).sum() + average.gradient @ covariance.matrix @ average.gradient
-        else:
-            factors = small_sample_factors(grouped(by_parameters, np.arange(len(by_parameters)), sample))
-            variance = ((moves[:, 0] * (factors if covariance.is_adjusted else 1.0)) ** 2).sum()
+            variance += average.gradient @ covariance.matrix @ average.gradient
         value, se = average.value, float(np.sqrt(variance))
         rows[change.name] = (
             change.contrast,
