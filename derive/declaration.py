@@ -53,24 +53,27 @@ class Response(Role):
 class Predictor(Role):
     """The linear predictor: stratum effect + x'beta + offset. It takes every real value.
 
-    With ``effect=False`` it has an intercept in place of the stratum effect.
+    With ``effect=False`` it has an intercept in place of the stratum effect. Of several predictors, the one with the
+    effect takes the formula of ``fit``, and each other takes its own from ``formulas=``. Where that does not single
+    one out, mark it with ``main=True``.
     """
 
-    __slots__ = ("effect",)
+    __slots__ = ("effect", "main")
     effect: bool
+    main: bool
 
-    def __new__(cls, name: str, support: Support = REAL, *, effect: bool = True) -> Self:
+    def __new__(cls, name: str, support: Support = REAL, *, effect: bool = True, main: bool = False) -> Self:
         if support not in (REAL, "real"):
             raise DeclarationError(f"Predictor({name!r}) takes every real value; write its link into the density.")
         symbol = super().__new__(cls, name)
-        symbol.effect = bool(effect)
+        symbol.effect, symbol.main = bool(effect), bool(main)
         return symbol
 
     def __getnewargs_ex__(self) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        return (self.name,), {"effect": self.effect}
+        return (self.name,), {"effect": self.effect, "main": self.main}
 
     def _hashable_content(self) -> tuple[Any, ...]:
-        return (*super()._hashable_content(), self.effect)
+        return (*super()._hashable_content(), self.effect, self.main)
 
 
 class Effect(Role):
@@ -118,7 +121,7 @@ class Model(Declaration):
     name
         The name of the generated module.
     density, log_density
-        One of the two: a SymPy expression in one ``Response``, at most one ``Predictor`` and any ``Effect``,
+        One of the two: a SymPy expression in one ``Response`` and any ``Predictor``, ``Effect``,
         ``Parameter``, ``Column``, ``Lag`` and ``First`` symbols, with its normalising constant.
     mean
         The mean of the response, for partial effects. Needed only if it is infinite for some parameter values.
@@ -142,7 +145,7 @@ class Model(Declaration):
     expression: sp.Expr
     is_log: bool
     response: Response
-    predictors: tuple[Predictor, ...]
+    predictors: tuple[Predictor, ...]  # the main one, then any others with an effect, then the rest
     effects: tuple[Effect, ...]
     parameters: tuple[Parameter, ...]
     columns: tuple[Column, ...]  # those that the user binds, then any Lag and First
@@ -198,7 +201,7 @@ class Model(Declaration):
         ):
             if value is not None and not (isinstance(value, sp.Basic) and value.free_symbols <= allowed):
                 raise DeclarationError(f"The {keyword} of {name!r} must be {words}.")
-        roles = (*responses, predictors, effects, parameters, (*columns, *lags, *firsts))
+        roles = (*responses, _main_first(name, predictors), effects, parameters, (*columns, *lags, *firsts))
         values = (name, expression, density is None, *roles, mean, weight, pivot, where)
         for field, value in zip(self.__dataclass_fields__, values, strict=True):
             object.__setattr__(self, field, value)
@@ -209,11 +212,21 @@ def _require_counts(name: str, *groups: tuple[Role, ...]) -> None:
     if len(responses) != 1:
         found = ", ".join(map(str, responses)) or "none"
         raise DeclarationError(f"The density of {name!r} needs exactly one Response; it has {found}.")
-    if len(predictors) > 1 or not (predictors or unknowns):
-        found = ", ".join(map(str, predictors)) or "none"
-        raise DeclarationError(f"The density of {name!r} needs exactly one Predictor; it has {found}.")
+    if not (predictors or unknowns):
+        raise DeclarationError(f"The density of {name!r} needs a Predictor or a Parameter; it has none.")
     if lags not in ((), (Lag(*responses),)) or len(firsts) > len(lags):
         raise DeclarationError(f"The density of {name!r} may have Lag({responses[0]}), and with it one First.")
+
+
+def _main_first(name: str, predictors: tuple[Predictor, ...]) -> tuple[Predictor, ...]:
+    eligible = [predictor for predictor in predictors if predictor.effect] or list(predictors)
+    chosen = [predictor for predictor in predictors if predictor.main] or eligible
+    if predictors and (len(chosen) > 1 or chosen[0] not in eligible):
+        raise DeclarationError(
+            f"Say which Predictor of {name!r} takes the main formula: give main=True to one of "
+            f"{', '.join(map(str, eligible))}, and to no other. One with no stratum effect needs effect=False."
+        )
+    return tuple(sorted(predictors, key=lambda predictor: (predictor not in chosen, not predictor.effect)))
 
 
 def assumptions(support: Support) -> dict[str, bool]:

@@ -15,6 +15,7 @@ from .kinds import Declaration, Equation, Section, sections_of
 from .report_orthogonal import orthogonal_sections
 from .symbolic.density import Channel
 from .symbolic.functions import Expectation, Primitive, Total, unless_impossible
+from .symbolic.predictors import levels
 from .symbolic.structure import INDEX, INDEX0, PHI
 
 
@@ -65,9 +66,12 @@ class _Report:
     def _predictor(self) -> str:
         if not self.model.predictors:
             return ""
-        (eta,), rho = self.model.predictors, self.derivation.lag_parameter
+        eta, rho = self.model.predictors[0], self.derivation.lag_parameter
         lag = f" + {rho} * (the previous {self.model.response})" if rho else ""
-        return f"{eta} = {'effect' if eta.effect else 'intercept'} + xb, where xb = x'beta + offset{lag}; "
+        main = f"{eta} = {'effect' if eta.effect else 'intercept'} + xb, where xb = x'beta + offset{lag}; "
+        starts = {"effect": "an effect", "intercept": "an intercept", "scale": "no intercept"}
+        further = levels(self.density).items()
+        return main + "".join(f"{name} has a formula of its own, with {starts[level]}; " for name, level in further)
 
     def _weight(self) -> list[Equation]:
         weight = self.model.weight
@@ -94,7 +98,7 @@ class _Report:
             self.derivation.structure.zse_solution,
             self.derivation.expectations,
         )
-        if not channel.is_predictor:
+        if channel.symbol != self.density.eta:
             remark = f"Likewise for {eta}, on its working scale."
             return Section(
                 f"ZSE equation for {eta}",

@@ -4,7 +4,7 @@ import importlib
 import importlib.util
 import sys
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import ModuleType
 from typing import Any
 
@@ -37,7 +37,7 @@ class CompiledModel:
     columns: Mapping[str, Support]
     supplied: tuple[str, ...]  # the columns that follow those and are made here: "lag", "first" and "share"
     predictor: str | None  # "effect" or "intercept", for what it holds beside the covariates; None if there is none
-    effects: Mapping[str, Support]  # a stratum's own parameters outside the predictor
+    effects: Mapping[str, Support]  # a stratum's own parameters outside the main predictor
     lag_parameter: str | None  # the name for the coefficient of the response's lag, if the model adds that covariate
     certain_ends: tuple[str, ...]  # a stratum whose responses are all at one of these ends has no information
     levels_off: bool  # if so, the integral over the effect diverges under a constant weight
@@ -53,6 +53,9 @@ class CompiledModel:
     functions: Mapping[str, RowFunction]
     # NAME holds the plug-in, and NAME_tied exists if the likelihood depends on one. NAME_lagged allows a lag.
     kernels: Mapping[str, Kernel]
+    # What each further predictor holds beside its covariates: an "effect", which is also among ``effects``; an
+    # "intercept"; or nothing, if it is a "scale" that the main predictor is divided by.
+    further: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def is_bounded(self) -> bool:

@@ -37,7 +37,7 @@ def catalogue(name):
         (lambda: Model("m", density=gaussian.subs(real, positive)), "integrates to 0.*above 0"),
         (lambda: Model("m", density=eta * exp(-eta * positive)), "not a positive number at y = .*, eta = -"),
         (lambda: Model("m", density=Piecewise((gaussian, real > 0), (2 * gaussian, True))), "Piecewise on y > 0"),
-        (lambda: Model("m", density=gaussian.subs(eta, eta + Predictor("b"))), "exactly one Predictor; it has b, eta"),
+        (lambda: Model("m", density=gaussian.subs(eta, eta + Predictor("b"))), "give main=True to one of b, eta"),
         (lambda: Model("m", density=gaussian * Parameter("y")), "two different symbols named 'y'"),
         (lambda: Model("m", density=gaussian, mean=2 * eta), "not the mean of its density"),
         (lambda: Model("m", density="exp(-y)"), "must be a SymPy expression"),

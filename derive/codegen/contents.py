@@ -13,6 +13,7 @@ from ..symbolic.expectation import Expectations
 from ..symbolic.functions import expit, log1pexp
 from ..symbolic.likelihoods import Likelihoods
 from ..symbolic.paths import FOLLOWS_LAG, LAG, Independent
+from ..symbolic.predictors import levels
 from ..symbolic.projection import OUTPUTS, SHIFTS
 from ..symbolic.repertoire import repertoire
 from ..symbolic.row_functions import row_functions
@@ -94,7 +95,8 @@ def _contents(derivation: Derivation) -> dict[str, Any]:
         "columns": {column.name: column.support for column in model.columns if type(column) is Column},
         "supplied": tuple(type(role).__name__.lower() for role in density.roles.values() if type(role) is not Column),
         "predictor": next(("effect" if predictor.effect else "intercept" for predictor in model.predictors), None),
-        "effects": {effect.name: effect.support for effect in model.effects},
+        "further": levels(density),
+        "effects": {c.declared.name: c.declared.support for c in density.effects if c.symbol != density.eta},
         "lag_parameter": derivation.lag_parameter,
         "functions": functions,
         "channels": len(density.channels),

@@ -35,7 +35,7 @@ class Kernel:
     pairs: list[tuple[int, int]]
     diagonal: tuple[tuple[int, int, int], ...]  # (channel, channel, slot)
     column_entries: list[tuple[int, str]]  # (channel, code)
-    writes_columns: bool  # whether the first predictor's part of each column is left in the work table
+    written_columns: int  # how many predictors have their part of each column left in the work table
 
 
 def kernel(program: Program) -> Kernel:
@@ -59,8 +59,9 @@ def kernel(program: Program) -> Kernel:
     cells = {(a, b): e for a, line in enumerate(jacobian.diagonal) for b, e in enumerate(line) if e != 0}
     accumulated = {f"diagonal {a},{b}": mass * WEIGHT * e for (a, b), e in cells.items()}
     column = {a: e for a, e in enumerate(jacobian.column) if e != 0}
-    results |= {f"column {a}": mass * Total(e) for a, e in column.items() if a}
-    written = {"work[t, spare + j] +=": mass * WEIGHT * column[0]} if 0 in column else {}
+    results |= {f"column {a}": mass * Total(e) for a, e in column.items() if a in others}
+    starts = {a: f"spare + {a} * k" if a else "spare" for a in column if a < predictors}
+    written = {f"work[t, {start} + j] +=": mass * WEIGHT * column[a] for a, start in starts.items()}
 
     outputs = Outputs(results, constants, stored, accumulated, written)
     routine = _over_rows(program.name, stratum, outputs, Level.ROW, definitions=definitions)
@@ -80,8 +81,8 @@ def kernel(program: Program) -> Kernel:
         tilt=row[program.tilt.gradient] if program.tilt else None,
         pairs=[(row[left], row[right]) for left, right in pairs],
         diagonal=tuple((a, b, routine.slots[f"diagonal {a},{b}"]) for a, b in cells),
-        column_entries=[(a, routine.results[f"column {a}"]) for a in column if a],
-        writes_columns=bool(written),
+        column_entries=[(a, routine.results[f"column {a}"]) for a in column if a in others],
+        written_columns=1 + max(starts, default=-1),
     )
 
 
@@ -118,9 +119,12 @@ def row_tensor(
     inputs |= {s: Input(f"work[t, frame.multipliers + {n}]", level) for n, s in enumerate(multipliers)}
     for a, channel in enumerate(density.channels):
         for symbol, vector, first in ((channel.symbol, "psi", "at"), (channel.plug_in, "point.plug_in", "frame.drawn")):
+            parts = [f"work[t, {first} + {a}]"] if a == 0 or channel in density.effects else []
+            if channel in density.further:
+                parts.append(f"predictor_at(rows, t, point, {vector}, {1 + density.further.index(channel)})")
             inputs[symbol] = (
-                Input(f"work[t, {first} + {a}]", level)
-                if a == 0 or channel in density.effects
+                Input(parts[0] if len(parts) == 1 else f"({' + '.join(parts)})", level)
+                if parts
                 else Input(f"splat({vector}[{a - len(density.channels)}])", Level.PARAMETER)
             )
     written = {f"work[t, slot + {n}] =": WEIGHT * entry for n, entry in enumerate(entries)}
@@ -169,7 +173,7 @@ def _over_rows(
     for a, (channel, seed) in enumerate(zip(stratum.channels, stratum.seeds, strict=True)):
         by_column = Level.NODE | Level.COLUMN | (Level.ROW if channel.is_predictor else Level.NODE)
         inputs[seed] = Input(f"loading(rows, {'t' if channel.is_predictor else 0}, point, {a}, j)", by_column)
-        current = ("psi", "slot") if anywhere else ("point.psi", a)
+        current = ("psi", f"slot + {a}" if a else "slot") if anywhere else ("point.psi", a)
         sides = ((channel.symbol, EFFECT, *current), (channel.plug_in, EFFECT0, "point.plug_in", predictors + a))
         for symbol, effect, vector, slot in sides:
             if channel.is_predictor:

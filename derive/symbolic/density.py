@@ -49,7 +49,7 @@ class Density:
     y: sp.Symbol
     draw: sp.Symbol  # what an expectation runs over: a count itself, or a continuous response without its bounds
     roles: dict[sp.Symbol, Column]  # what was declared of each column
-    channels: tuple[Channel, ...]  # the predictor, which the density need not use; any effects; the parameters
+    channels: tuple[Channel, ...]  # the main predictor, even if unused; effects; further predictors; the parameters
     written: sp.Expr  # the declared density or log-density, in these symbols
     written_mean: sp.Expr | None
     written_weight: sp.Expr | None
@@ -75,6 +75,16 @@ class Density:
     def effects(self) -> tuple[Channel, ...]:
         """The channels that hold a stratum's effects. They come first, unless the predictor has none."""
         return tuple(c for c in self.channels if isinstance(c.declared, Effect) or getattr(c.declared, "effect", False))
+
+    @property
+    def further(self) -> tuple[Channel, ...]:
+        """The predictors after the main one. Each is like a parameter that differs from row to row."""
+        return tuple(channel for channel in self.channels[1:] if channel.is_predictor)
+
+    @property
+    def row_constants(self) -> tuple[sp.Symbol, ...]:
+        """What differs between a stratum's rows, beside the response and the main predictor."""
+        return (*self.columns, *(symbol for channel in self.further for symbol in (channel.symbol, channel.plug_in)))
 
     @property
     def is_single_index(self) -> bool:
@@ -174,8 +184,8 @@ def restate(model: Model, names: Names) -> Density:
     """Check that a declaration is a density that kernels can be derived from, and restate it."""
     columns = (*model.columns, *([Share("weight_share", "unit")] if isinstance(model.weight, sp.Expr) else []))
     data = {role: names.symbol(role.name, **assumptions(role.support)) for role in (model.response, *columns)}
-    channels = []
-    for role in (*(model.predictors or [Predictor("unused", effect=False)]), *model.effects, *model.parameters):
+    channels, (main, *further) = [], model.predictors or [Predictor("unused", effect=False)]
+    for role in (main, *model.effects, *further, *model.parameters):
         scale = "" if role.support.lower == -math.inf else "log_" if role.support.upper == math.inf else "logit_"
         symbol = names.symbol(scale + role.name)
         channels.append(Channel(role, symbol, names.symbol(f"{symbol}0")))

@@ -16,7 +16,7 @@ def without_linear_lag(model: Model) -> tuple[Model, str | None]:
     lag = next((column for column in model.columns if isinstance(column, Lag)), None)
     if lag is None or not model.predictors or model.weight is not None:
         return model, None
-    (eta,), written = model.predictors, model.expression
+    eta, written = model.predictors[0], model.expression
     for rho in (parameter for parameter in model.parameters if parameter.support == eta.support):
         rest = written.subs(rho, 0)
         if not rest.has(lag) and _agree(written, rest.subs(eta, eta + rho * lag)):

@@ -47,7 +47,7 @@ def orthogonal_effect(expectations: Expectations, structure: Structure) -> Ortho
         if rate is None:
             return None
         log_factor += sp.integrate(sp.simplify(rate - log_factor.diff(channel.symbol)), channel.symbol, risch=False)
-    if log_factor.has(sp.Integral, sp.Piecewise, sp.I):
+    if log_factor.has(sp.Integral, sp.Piecewise, sp.I, *density.row_constants):
         return None
     factor = density.stabiliser.expression(sp.exp(plain(log_factor)))
     return Orthogonal("solved", tuple(sp.powsimp(factor * entry) for entry in information))

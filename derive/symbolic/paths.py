@@ -37,8 +37,9 @@ class Independent:
         self.expectations, self.density = expectations, expectations.density
 
     def stratum(self, predictors: tuple[Channel, ...] = (), outputs: tuple[Channel, ...] = ()) -> Stratum:
-        first, *parameters = self.density.channels
-        return Stratum(self.density, (first, *predictors, *parameters, *self.channels, *outputs))
+        own = [channel for channel in self.density.channels if channel.is_predictor]
+        others = [channel for channel in self.density.channels if not channel.is_predictor]
+        return Stratum(self.density, (*own, *predictors, *others, *self.channels, *outputs))
 
     def shifted(self, expression: sp.Expr, gap: sp.Expr) -> sp.Expr:
         """A row's value when its lag differs from the observed one by ``gap``."""

@@ -208,6 +208,8 @@ class _Search:
     def _group(self, shifts: list[sp.Expr], stretches: list[sp.Expr]) -> dict[int, sp.Expr] | None:
         """The stretches, if the channels are locations and one common log scale, or else are all log scales."""
         scales = {a: stretch for a, stretch in enumerate(stretches) if stretch != 0}
+        if self.density.further:
+            return None
         if any(e.has(*self.symbols) for e in (*shifts, *stretches)) or any(shifts[a] != 0 for a in scales):
             return None
         if not any(shift != 0 for shift in shifts):

@@ -19,7 +19,7 @@ def _channel(role: type[Predictor | Parameter], name: str) -> Channel:
     return Channel(role(name), sp.Symbol(name, real=True), sp.Symbol(f"{name}0", real=True))
 
 
-# A contrast compares two counterfactual predictors, each the observed one plus a shift with covariates of its own.
+# A contrast compares two counterfactuals. In each, every predictor has a shift with covariates of its own.
 SHIFTS = (_channel(Predictor, "shift_to"), _channel(Predictor, "shift_from"))
 # A statistic is reported as the score of a parameter that nothing depends on.
 OUTPUTS = (_channel(Parameter, "output_1"), _channel(Parameter, "output_2"))
@@ -104,9 +104,16 @@ def _projected(paths: Independent) -> Program:
 
 
 def _contrast(paths: Independent, mean: sp.Expr) -> Program:
-    stratum, eta = paths.stratum(SHIFTS, OUTPUTS[:1]), paths.density.eta
-    projection = _Projection(paths, stratum)
-    to, since = (mean.xreplace({eta: eta + shift.symbol}) for shift in SHIFTS)
+    density, eta, moved = paths.density, paths.density.eta, [paths.density.channels[0], *paths.density.further]
+    sides = [
+        [shift, *(_channel(Predictor, density.names.new(f"{shift.symbol}_{c.symbol}_index")) for c in density.further)]
+        for shift in SHIFTS
+    ]
+    projection = _Projection(paths, stratum := paths.stratum((*sides[0], *sides[1]), OUTPUTS[:1]))
+    to, since = (
+        mean.xreplace({c.symbol: c.symbol + shift.symbol for c, shift in zip(moved, side, strict=True)})
+        for side in sides
+    )
 
     def difference(gap: sp.Expr) -> sp.Expr:
         return paths.shifted(to - since, FOLLOWS_LAG * gap)

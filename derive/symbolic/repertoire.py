@@ -78,7 +78,7 @@ def _add_zse(found: Repertoire, likelihoods: Likelihoods, orthogonal: Orthogonal
         tied, summary = laplace[-1], "The log of the integral over the orthogonal effect, in closed form"
         value: sp.Expr = tied.value + paths.log_orthogonal_weight(tied.stratum)
         found.programs.append(replace(tied, name=f"orthogonal_exact{suffix}", summary=summary, value=value))
-    elif (paths.channels or orthogonal is None) and len(paths.stratum().channels) == 2:
+    elif (paths.channels or orthogonal is None) and len(paths.stratum().channels) == 2 and not paths.density.further:
         summary = "The log of the integral over an effect that is made orthogonal numerically, and its score"
         found.flows.append(likelihoods)
         found.programs.append(

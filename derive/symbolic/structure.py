@@ -147,10 +147,10 @@ def _curvature_rate(density: Density) -> sp.Expr | None:
 
 
 def free_of_the_row(density: Density, expression: sp.Expr) -> sp.Expr | None:
-    """The expression without the predictor and the data, if it turns out not to depend on them."""
+    """The expression without the predictors and the data, if it turns out not to depend on them."""
     point = density.probes.points[0]
     fixed = expression.subs(
-        {s: sp.nsimplify(point[s], rational=True) for s in (density.eta, density.y, *density.columns)}
+        {s: sp.nsimplify(point[s], rational=True) for s in (density.eta, density.y, *density.row_constants)}
     )
     if not density.probes.agree(expression, fixed):
         return None
@@ -184,7 +184,7 @@ def _solve_zse(density: Density, term: sp.Expr) -> sp.Expr | None:
     groups: dict[sp.Expr, sp.Expr] = {}
     for part in sp.Add.make_args(sp.expand(term)):
         row, stratum = part.as_independent(effect, PHI, as_Add=False)
-        if stratum.has(INDEX, INDEX0, *density.columns):
+        if stratum.has(INDEX, INDEX0, *density.row_constants):
             return None
         groups[stratum] = groups.get(stratum, sp.S.Zero) + row
     if len(groups) > 3:
@@ -192,7 +192,7 @@ def _solve_zse(density: Density, term: sp.Expr) -> sp.Expr | None:
     sums: dict[sp.Expr, sp.Expr] = {}
     equation = sp.S.Zero
     for stratum, row in groups.items():
-        common, varying = sp.factor_terms(row).as_independent(INDEX, INDEX0, *density.columns, as_Add=False)
+        common, varying = sp.factor_terms(row).as_independent(INDEX, INDEX0, *density.row_constants, as_Add=False)
         total = sums.setdefault(varying, sp.Dummy(positive=True) if varying.is_positive else sp.Dummy(real=True))
         equation += stratum * common * total
     try:

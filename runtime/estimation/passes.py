@@ -107,7 +107,9 @@ class Objective:
 
     def one_pass(self, psi: np.ndarray, near: Evaluation | None = None, draft: bool = False) -> Evaluation:
         design, kernel, k, point = self.problem.design, self.kernel, psi.size, self._point(psi, draft)
-        slots = kernel.slots + (conditioning_slots(len(point.spans), point.counts) if point.counts else k)
+        slots = kernel.slots + (
+            conditioning_slots(len(point.spans), point.counts) if point.counts else k * point.predictors
+        )
         traits = self.problem.traits if self.weight.kind == layout.MIXTURE else None
         frames = (
             frames_for(self.problem, self.name, near.effects if near else None)

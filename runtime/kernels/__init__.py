@@ -19,7 +19,16 @@ from ..simd.jit import inline, kernel, subroutine
 from ..simd.lanes import Lanes, any_lane, largest, minimum, splat, sqrt, where
 from ..simd.normal import log_ndtr, mills, mills_excess, ndtr
 from ..simd.tables import Table, table
-from .algebra import add_columns, add_cross_product, clear, close_block, fill_predictors, loading, scale_score
+from .algebra import (
+    add_columns,
+    add_cross_product,
+    clear,
+    close_block,
+    fill_predictors,
+    loading,
+    predictor_at,
+    scale_score,
+)
 from .cells import add_cell, cell_totals, place_cells, put_cell
 from .conditioning import condition_on_total
 from .flow import flow_update, logarithm, start_flow
@@ -117,6 +126,7 @@ __all__ = [
     "place_grid",
     "polygamma",
     "polygamma_step",
+    "predictor_at",
     "put_cell",
     "put_channels",
     "put_multipliers",

@@ -1,5 +1,7 @@
 """The chain rule from channels to covariates, which is the same for every model."""
 
+import numpy as np
+
 from ..simd.jit import inline, subroutine
 from ..simd.lanes import Lanes, splat
 from ..simd.tables import Table, table
@@ -14,16 +16,22 @@ def loading(rows: Table, t: int, point: Point, a: int, j: int) -> Lanes:
     return rows[t, point.first_covariate + j] if a < point.predictors else splat(1.0)
 
 
+@inline
+def predictor_at(rows: Table, t: int, point: Point, psi: np.ndarray, a: int) -> Lanes:
+    """offset + x'beta for predictor a at row t."""
+    value = rows[t, point.first_offset + a] if point.first_offset >= 0 else splat(0.0)
+    for j in range(point.spans[a, 0], point.spans[a, 1]):
+        value += psi[j] * rows[t, point.first_covariate + j]
+    return value
+
+
 @subroutine
 def fill_predictors(rows: Table, m: int, point: Point, at_plug_in: bool, work: Table, slot: int) -> None:
     """Write offset + x'beta for each predictor into ``work``, from ``slot`` on."""
     psi = point.plug_in if at_plug_in else point.psi
     for a in range(point.predictors):
         for t in range(m):
-            value = rows[t, point.first_offset + a] if point.first_offset >= 0 else splat(0.0)
-            for j in range(point.spans[a, 0], point.spans[a, 1]):
-                value += psi[j] * rows[t, point.first_covariate + j]
-            work[t, slot + a] = value
+            work[t, slot + a] = predictor_at(rows, t, point, psi, a)
 
 
 @subroutine
@@ -61,13 +69,14 @@ def add_cross_product(rows: Table, m: int, point: Point, a: int, b: int, work: T
 
 @subroutine
 def add_columns(rows: Table, m: int, point: Point, work: Table, slot: int, into: Table) -> None:
-    """Add the sum over rows of x work[t, slot + i] to each column i, where x is the first predictor's covariates."""
-    for j in range(point.spans[0, 1]):
-        for i in range(point.psi.size):
-            total = splat(0.0)
-            for t in range(m):
-                total += rows[t, point.first_covariate + j] * work[t, slot + i]
-            into[j, i] += total
+    """Add the sum over rows of x work[t, slot + a k + i] to each column i of k, with x predictor a's covariates."""
+    for a in range(point.predictors):
+        for j in range(point.spans[a, 0], point.spans[a, 1]):
+            for i in range(point.psi.size):
+                total = splat(0.0)
+                for t in range(m):
+                    total += rows[t, point.first_covariate + j] * work[t, slot + a * point.psi.size + i]
+                into[j, i] += total
 
 
 @subroutine

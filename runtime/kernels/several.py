@@ -16,7 +16,7 @@ from ..simd.elementary import log
 from ..simd.jit import inline, subroutine
 from ..simd.lanes import Lanes, splat, where
 from ..simd.tables import Table, table
-from .algebra import clear, close_block, fill_predictors
+from .algebra import clear, close_block, predictor_at
 from .layout import Point, Shard, Space
 from .small import (
     ABSENT,
@@ -71,11 +71,9 @@ def slots(first_owner: int, last_owner: int, channels: int) -> list[int]:
 @inline
 def open_several(shard: Shard, point: Point, frame: Frame, block: int, work: Table, small: Table) -> tuple[Table, int]:
     rows, m = table(shard.rows, shard.starts[block]), shard.starts[block + 1] - shard.starts[block]
-    fill_predictors(rows, m, point, False, work, 0)
-    if point.moved:
-        fill_predictors(rows, m, point, True, work, point.predictors)
     for t in range(m):
-        work[t, 1] = work[t, 1 if point.moved else 0]
+        work[t, 0] = predictor_at(rows, t, point, point.psi, 0)
+        work[t, 1] = predictor_at(rows, t, point, point.plug_in, 0) if point.moved else work[t, 0]
         for i in range(frame.owners.size):
             work[t, _LOADINGS + i] = rows[t, frame.columns[i]] if frame.columns[i] >= 0 else splat(1.0)
     for i in range(3):
@@ -229,10 +227,10 @@ def close_several(
     rows, m = table(shard.rows, shard.starts[block]), shard.starts[block + 1] - shard.starts[block]
     work, vectors = table(space.work, 0), table(space.vectors, 0)
     for a in range(len(point.spans)):
-        slot = frame.score + (frame.last_owner + a if a else 0)
+        slot = frame.score + (frame.channels - len(point.spans) + a if a else 0)
         for j in range(point.spans[a, 0], point.spans[a, 1]):
             total = splat(0.0)
             for t in range(m):
-                total += work[t, slot] * (splat(1.0) if a else rows[t, point.first_covariate + j])
+                total += work[t, slot] * (rows[t, point.first_covariate + j] if a < point.predictors else splat(1.0))
             vectors[0, j] += total
     close_block(shard, space, block, table(frame.effects, block)[0, 0], status, loglik, mass)
