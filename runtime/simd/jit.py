@@ -6,13 +6,21 @@ from typing import Any, TypeVar
 import numpy as np
 from numba import njit
 
+from ..compiler import LeanCompiler
 from ..progress import watched
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Compiled code never allocates, so it runs without Numba's reference counts, which would cost an atomic operation for
 # each array in every call.
-_SETTINGS = {"_nrt": False, "error_model": "numpy", "fastmath": False, "nogil": True, "no_cfunc_wrapper": True}
+_SETTINGS = {
+    "_nrt": False,
+    "error_model": "numpy",
+    "fastmath": False,
+    "nogil": True,
+    "no_cfunc_wrapper": True,
+    "pipeline_class": LeanCompiler,
+}
 
 
 def inline(function: Function) -> Function:
