@@ -13,6 +13,16 @@ from numba.core.compiler import Compiler
 
 
 class _Code(JITCodeLibrary):
+    def add_ir_module(self, module: Any) -> None:
+        for function in (function for function in module.functions if not function.is_declaration):
+            if function.name.startswith("_ZN7cpython"):  # it only unpacks the arguments, yet is often the longest
+                function.attributes.add("noinline")
+                function.attributes.add("optnone")
+            else:  # or each vector that is put aside on the stack would straddle two cache lines
+                function.attributes.add("nounwind")  # llvmlite prints the alignment only beside another
+                function.attributes.alignstack = 64
+        super().add_ir_module(module)
+
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
 
@@ -32,13 +42,6 @@ class _CalleeCode(_Code):
 
 
 class _KernelCode(_Code):
-    def add_ir_module(self, module: Any) -> None:
-        for function in module.functions:
-            if function.name.startswith("_ZN7cpython"):  # it only unpacks the arguments, yet is often the longest
-                function.attributes.add("noinline")
-                function.attributes.add("optnone")
-        super().add_ir_module(module)
-
     def _optimize_final_module(self) -> None:
         for function in self._final_module.functions:
             if function.linkage == llvm.Linkage.linkonce_odr:  # so that unused arguments are not passed
