@@ -131,6 +131,9 @@ def fit(
     freq_weights: Annotated[str | None, typer.Option(help="A column that counts repeats of each row.")] = None,
     sampling_weights: Annotated[str | None, typer.Option(help="A column with each stratum's weight.")] = None,
     columns: Annotated[str | None, typer.Option(help="The model's declared columns, as trials=n.")] = None,
+    formulas: Annotated[
+        list[str] | None, typer.Option(help="A further predictor's formula, as 'zi ~ z1 + z2'. Once for each.")
+    ] = None,
     selected: Annotated[
         bool | None, typer.Option(help="Whether strata were kept according to their responses.")
     ] = None,
@@ -180,6 +183,7 @@ def fit(
     """
     from ..runtime.data.clusters import cluster_columns
     from ..runtime.data.formula import parse
+    from ..runtime.data.predictors import with_further
     from .reading import ReadOptions, read_table
 
     options = ReadOptions(
@@ -211,6 +215,7 @@ def fit(
             "offset": offset,
             "time": time,
             "columns": bound or None,
+            "formulas": _formulas(formulas) if formulas else None,
             "freq_weights": freq_weights,
             "sampling_weights": sampling_weights,
             "selected": selected,
@@ -233,6 +238,7 @@ def fit(
             stages: Any = {"strata": design_strata, "units": design_units, "population": design_population}
             given["design"] = SurveyDesign(given.pop("sampling_weights"), single_unit=single_unit or "fail", **stages)
         keywords = _accepted(given, fitter)
+        parsed = with_further(fitter.MODEL, parsed, given["formulas"]) if formulas else parsed
         declared = [bound.get(name, name) for name in fitter.MODEL.columns]
         needed = [*parsed.sources, *declared, *filter(None, [offset, time, freq_weights, sampling_weights])]
         needed += [*(coords or ()), *(design_population or ())]
@@ -283,6 +289,14 @@ def _pairs(option: str, text: str) -> dict[str, str]:
     if not all(name.strip() and value.strip() for name, _, value in pairs):
         raise OptionError(f"{option} takes name=value pairs separated by commas, not {text!r}.")
     return {name.strip(): value.strip() for name, _, value in pairs}
+
+
+def _formulas(texts: list[str]) -> dict[str, str]:
+    parts = [text.partition("~") for text in texts]
+    found = {name.strip("= "): tilde + terms for name, tilde, terms in parts}
+    if len(found) < len(texts) or not all(name and terms for name, terms in found.items()):
+        raise OptionError("--formulas takes a predictor's name, '~' and its terms, as 'zi ~ z1 + z2', once for each.")
+    return found
 
 
 def _numbers(option: str, text: str) -> dict[str, float]:

@@ -139,10 +139,14 @@ def _recovery(density: Density, module: ModuleType) -> Finding:
     truth |= ({"(x)": 0.5} if model.predictor else {}) | ({model.lag_parameter: 0.4} if model.lag_parameter else {})
     working = {channel.declared.name: point[channel.symbol] for channel in density.channels}
     truth |= {name: support.declared(working[name]) for name, support in model.parameters.items()}
+    for name, level in model.further.items():
+        truth |= {f"{name}:(z)": 0.3} | ({f"{name}:Intercept": working[name]} if level == "intercept" else {})
+        table["(z)"] = 0.7 * rng.normal(size=rows.size)
     effects = {"effect": effect} if model.predictor == "effect" else {}
     effects |= {name: support.declared(0.3 * rng.normal(size=_STRATA)) for name, support in model.effects.items()}
     formula = f"`(y)` ~ {'`(x)`' if model.predictor else 1}{' | `(id)`' if effects else ''}"
-    keywords = {"time": "(t)"} if model.lag_parameter or density.lag else {}
+    keywords: dict[str, Any] = {"formulas": dict.fromkeys(model.further, "~ `(z)`")}
+    keywords |= {"time": "(t)"} if model.lag_parameter or density.lag else {}
     try:
         table["(y)"] = module.simulate(formula, table, truth, effects or None, seed=0, **keywords).to_numpy()
         fit = module.fit(formula, pd.DataFrame(table), **keywords)

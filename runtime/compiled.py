@@ -58,6 +58,11 @@ class CompiledModel:
     further: Mapping[str, str] = field(default_factory=dict)
 
     @property
+    def channels(self) -> int:
+        """How many there are: the main predictor, the effects outside it, further predictors and the parameters."""
+        return 1 + len({*self.effects, *self.further}) + len(self.parameters)
+
+    @property
     def is_bounded(self) -> bool:
         """Whether the response has finitely many values."""
         return self.informative_range is not None

@@ -9,7 +9,7 @@ import pandas as pd
 
 from .compiled import CompiledModel
 from .data import arrays
-from .data import formula as formulas
+from .data.formula import Formula, parse
 from .data.sample import Roles, choose
 from .errors import OptionError
 from .estimation.methods import estimate
@@ -44,6 +44,7 @@ class Fitter:
         offset: str | None = None,
         time: str | None = None,
         columns: Mapping[str, str] | None = None,
+        formulas: Mapping[str, str] | None = None,
         freq_weights: str | None = None,
         sampling_weights: str | None = None,
         design: Any = None,
@@ -83,6 +84,8 @@ class Fitter:
             Column names. ``time`` orders the rows for ``lag()``.
         columns
             The column for each ``Column`` that the model declares, where its name differs.
+        formulas
+            For each further ``Predictor``, as in ``{"zi": "~ z1 + z2"}``. By default it has an intercept alone.
         freq_weights, sampling_weights
             Column names. The first counts repeats of a row. The second multiplies a stratum's contribution, is
             constant within it, and needs the sandwich.
@@ -102,12 +105,12 @@ class Fitter:
             If the input is unusable, or no estimate exists or is found.
         """
         options = Options(method, plug_in, weight_function, integration, vcov, selected, threads, start)
-        roles = Roles(offset, cluster, time, columns, freq_weights, sampling_weights)
+        roles = Roles(offset, cluster, time, columns, freq_weights, sampling_weights, formulas)
         if design is not None:
             if not hasattr(design, "fit"):
                 raise OptionError(f"design must be a SurveyDesign, not {type(design).__name__}.")
-            return design.fit(self.model, formulas.parse(formula), data, roles, options)
-        return self._fit(formulas.parse(formula), data, roles, options)
+            return design.fit(self.model, parse(formula), data, roles, options)
+        return self._fit(parse(formula), data, roles, options)
 
     def fit_arrays(
         self,
@@ -120,6 +123,7 @@ class Fitter:
         cluster: Any = None,
         time: Any = None,
         columns: Mapping[str, Any] | None = None,
+        formulas: Mapping[str, Any] | None = None,
         freq_weights: Any = None,
         sampling_weights: Any = None,
         **options: Any,
@@ -128,11 +132,13 @@ class Fitter:
 
         ``X`` has no intercept, and may be None; with no ``strata``, one is added. Its columns are called x1, x2 and so
         on unless it is a data frame or ``names`` are given. ``offset``, ``cluster``, ``time``, the weights and the
-        values of ``columns`` are arrays. Other keywords are those of ``fit``. The result reads the arrays again for
-        partial effects and simulation, so do not overwrite them before then.
+        values of ``columns`` are arrays. A value of ``formulas`` is a matrix like ``X``, or a formula in the names of
+        ``X``. Other keywords are those of ``fit``. The result reads the arrays again for partial effects and
+        simulation, so do not overwrite them before then.
         """
         weights = {"freq_weights": freq_weights, "sampling_weights": sampling_weights}
-        table = arrays.as_table(y, X, strata, names, columns, offset=offset, cluster=cluster, time=time, **weights)
+        vectors = {"offset": offset, "cluster": cluster, "time": time, **weights}
+        table = arrays.as_table(y, X, strata, names, columns, formulas, **vectors)
         return self._fit(*table, Options(**options))
 
     def plot_profile(
@@ -151,7 +157,7 @@ class Fitter:
         ``keywords`` are those of ``fit``, and apply to every method.
         """
         roles, common = _split(keywords)
-        sample = choose(self.model, formulas.parse(formula), data, roles, find_lags=True)
+        sample = choose(self.model, parse(formula), data, roles, find_lags=True)
         problem = Problem.of(self.model, sample, Options(threads=common.get("threads")).thread_count)
         j = problem.parameters.position(name)
         table = profiles.profiles(profiles.curves_of(problem, j, methods, common), j, values)
@@ -173,12 +179,12 @@ class Fitter:
             A number, a SciPy distribution, or a value for each stratum, by label or in order of appearance. With
             several a stratum, a dict of such under ``"effect"``, each slope's column and each declared name.
         columns
-            ``offset``, ``time`` and ``columns``, as for ``fit``.
+            ``offset``, ``time``, ``columns`` and ``formulas``, as for ``fit``.
         """
         roles, others = _split(columns)
         if others:
             raise OptionError(f"simulate takes no keyword {listed(others)}.")
-        truth = Truth.of(self.model, formulas.parse(formula), data, roles, params, effects)
+        truth = Truth.of(self.model, parse(formula), data, roles, params, effects)
         return truth.in_data(truth.draw(generator(seed))[0])
 
     def study(
@@ -213,7 +219,7 @@ class Fitter:
         """
         require_choice("pivot", pivot, ("wald", "likelihood"))
         roles, common = _split(keywords)
-        truth = Truth.of(self.model, formulas.parse(formula), data, roles, params, effects)
+        truth = Truth.of(self.model, parse(formula), data, roles, params, effects)
         known = parameters_of(self.model, truth.sample)
         tested = [
             known.position(name)
@@ -228,7 +234,7 @@ class Fitter:
             raise OptionError(f"processes must be a whole number from 1 up, not {processes!r}.")
         return run_study(truth, trial, replications, seed, processes or available_cores())
 
-    def _fit(self, formula: formulas.Formula, data: Any, roles: Roles, options: Options) -> Fit:
+    def _fit(self, formula: Formula, data: Any, roles: Roles, options: Options) -> Fit:
         with progress("Fitting"):
             sample = choose(
                 self.model,

@@ -19,10 +19,21 @@ class Parameters:
     names: tuple[str, ...]
     supports: tuple[Support, ...]
     coefficients: int
+    further: int = 0  # how many of the last coefficients are those of further predictors
 
     @classmethod
-    def of(cls, covariates: list[str], declared: Mapping[str, Support]) -> "Parameters":
-        return cls((*covariates, *declared), (REAL,) * len(covariates) + tuple(declared.values()), len(covariates))
+    def of(cls, covariates: list[str], declared: Mapping[str, Support], further: int = 0) -> "Parameters":
+        supports = (REAL,) * len(covariates) + tuple(declared.values())
+        return cls((*covariates, *declared), supports, len(covariates), further)
+
+    @property
+    def leading(self) -> int:
+        """How many coefficients the main predictor has."""
+        return self.coefficients - self.further
+
+    @property
+    def is_further(self) -> np.ndarray:
+        return np.isin(np.arange(len(self.names)), range(self.leading, self.coefficients))
 
     @property
     def bounded(self) -> np.ndarray:

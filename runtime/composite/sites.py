@@ -11,7 +11,7 @@ import pandas as pd
 from ..data import frames
 from ..data.checks import Omission, bind_columns, complete_rows, require_within
 from ..data.formula import Formula, column_term, parse
-from ..data.sample import total_offset
+from ..data.predictors import total_offset
 from ..data.strata import identify
 from ..data.terms import Terms, single
 from ..errors import DataError, IdentificationError, OptionError

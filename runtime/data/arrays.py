@@ -17,6 +17,7 @@ def as_table(
     strata: Any,
     names: Sequence[str] | None,
     columns: Mapping[str, Any] | None,
+    formulas: Mapping[str, Any] | None,
     **arrays: Any,
 ) -> tuple[Formula, pd.DataFrame, Roles]:
     covariates = _covariates(X, names)
@@ -34,11 +35,21 @@ def as_table(
         (),
         () if strata is None else (add("strata", strata),),
     )
+
+    def further(given: Any) -> str | Formula:
+        """A column that is also in X, under the same name, is the same variable."""
+        if isinstance(given, str):
+            return given
+        own = _covariates(given, None, "z").items()
+        names = [name if name in table and np.array_equal(table[name], v) else add(name, v) for name, v in own]
+        return Formula(formula.response, tuple(map(column_term, names)), (), (), text=f"~ {' + '.join(names) or 1}")
+
     ways = _ways(arrays.pop("cluster", None))
     roles = Roles(
         **{role: add(role, values) for role, values in arrays.items() if values is not None},
         cluster=[add("cluster", values) for values in ways] or None,
         columns={name: add(name, values) for name, values in (columns or {}).items()},
+        formulas={name: further(f) for name, f in formulas.items()} if isinstance(formulas, Mapping) else formulas,
     )
     if len({len(values) for values in table.values()}) > 1:
         lengths = ", ".join(f"{name} has {len(values):,}" for name, values in table.items())
@@ -69,7 +80,7 @@ def _vector(values: Any, name: str) -> Any:
     return array
 
 
-def _covariates(X: Any, names: Sequence[str] | None) -> dict[str, Any]:
+def _covariates(X: Any, names: Sequence[str] | None, letter: str = "x") -> dict[str, Any]:
     if X is None:
         return {}
     if isinstance(X, pd.DataFrame):
@@ -77,9 +88,11 @@ def _covariates(X: Any, names: Sequence[str] | None) -> dict[str, Any]:
     else:
         matrix = np.asarray(X)
         if matrix.ndim not in (1, 2):
-            raise DataError(f"X must have one row for each observation, but its shape is {matrix.shape}.")
+            raise DataError(
+                f"{letter.upper()} must have one row for each observation, but its shape is {matrix.shape}."
+            )
         vectors = [matrix] if matrix.ndim == 1 else list(matrix.T)
-        own = [f"x{j + 1}" for j in range(len(vectors))]
+        own = [f"{letter}{j + 1}" for j in range(len(vectors))]
     labels = own if names is None else list(map(str, names))
     if not len(vectors) == len(labels) == len(set(labels)):
         raise DataError(f"X has {len(vectors)} columns, which need as many different names, not {labels}.")

@@ -36,8 +36,9 @@ def find_lag(
     hidden = hidden_lags(ordering, y, candidates)
     if not (suspects := declared.union(*(uses.get(name, {name}) for name in hidden))):
         return None
-    if offsets := [str(term) for term in formula.offsets if suspects.intersection(variables(term))]:
-        _refuse(offsets, formula)
+    outside = [*formula.offsets, *(term for part in formula.further.values() for term in part.every_term)]
+    if others := [str(term) for term in outside if suspects.intersection(variables(term))]:
+        _refuse(others, formula)
     names, previous = [name for name in uses if uses[name] & suspects], ordering.previous()
     linked = previous >= 0
     exact = [
@@ -60,6 +61,6 @@ def find_lag(
 def _refuse(names: list[str], formula: Formula) -> NoReturn:
     raise DataError(
         f"Cannot correct the bias with {listed(names)} in the formula. The past of {str(formula.response)!r} may enter "
-        "only as its own value one period earlier, in one term with no interaction. method='profile' fits any term, "
-        "without a correction."
+        "only as its own value one period earlier, in one term of the main formula with no interaction. "
+        "method='profile' fits any term, without a correction."
     )

@@ -2,7 +2,7 @@
 
 import ast
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 
 import formulaic
@@ -29,11 +29,22 @@ class Formula:
     slopes: tuple[str, ...] = ()  # columns that each stratum has its own slope on
     intercept: bool = True  # as written; stratum effects absorb it
     text: str = field(default="", compare=False)  # as written
+    further: dict[str, "Formula"] = field(default_factory=dict)  # for a model's other predictors; ``lags`` has theirs
+
+    @property
+    def parts(self) -> tuple["Formula", ...]:
+        """One for each predictor."""
+        return (self, *self.further.values())
+
+    @property
+    def every_term(self) -> list[Term]:
+        """Of every predictor, with the offsets."""
+        return [term for part in self.parts for term in (*part.terms, *part.offsets)]
 
     @property
     def variables(self) -> list[str]:
         """The columns that the response, the terms, the offsets and the slopes use."""
-        terms = (self.response, *self.terms, *self.offsets)
+        terms = (self.response, *self.every_term)
         return [*(name for term in terms for name in variables(term)), *self.slopes]
 
     @property
@@ -96,6 +107,20 @@ def parse(text: str) -> Formula:
     covariates = tuple(dict.fromkeys(term for term in terms if term not in offsets))
     factors = tuple(name for (name,) in crossed)
     return Formula(responses[0], covariates, offsets, ids, factors, lags, slopes, intercept, text)
+
+
+def parse_further(name: str, text: str, main: Formula) -> Formula:
+    """A further predictor's formula, which has nothing before its '~' and takes its strata from the main one."""
+    right = text.strip().removeprefix("~") if isinstance(text, str) else "~"
+    try:
+        if any(sign in token for token, _ in _operators(right) for sign in "~|"):
+            raise DataError(f"The formula for {name!r} is text such as '~ z1 + z2', with no response and no '|'.")
+        found = parse(f"`({name})` ~ {right}")
+    except FormulaicError as error:
+        raise DataError(f"Cannot read the formula {text!r:.300} for {name!r}.") from error
+    if main.response in found.terms:
+        raise DataError(f"The response {str(main.response)!r} is also a covariate of {name!r}.")
+    return replace(found, response=main.response, text=f"~ {right.strip()}")
 
 
 def _split(text: str) -> tuple[str, str, str | None]:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Collection
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -81,6 +82,25 @@ def require_few_levels(sample: Sample, is_bounded: bool) -> None:
 def require_identified(sample: Sample, design: Design) -> None:
     names = np.array(list(sample.covariates), object)
     within, between = sum(part.within for part in design.parts), sum(part.squares for part in design.parts)
+    _require_independent(sample, design, names[: design.widths[0]], within, between, sample.has_effect, sample.slopes)
+    for name, linear in sample.further.items():
+        with np.errstate(over="ignore"):
+            squares = np.array([linear.has_effect * np.mean(column**2) for column in sample.columns_of(linear)])
+        _require_independent(
+            sample, design, names[linear.span], sample.further_products[name], squares, linear.has_effect
+        )
+
+
+def _require_independent(
+    sample: Sample,
+    design: Design,
+    names: np.ndarray,
+    within: Any,
+    between: Any,
+    has_effect: bool,
+    slopes: Collection[str] = (),
+) -> None:
+    """For one predictor, from its covariates' cross-product and the squares that its effect absorbs."""
     variation = np.diag(within)
     if (huge := ~np.isfinite(variation + between)).any():
         raise IdentificationError(f"The values of {listed(names[huge])} are too large to square. Rescale them.")
@@ -88,9 +108,10 @@ def require_identified(sample: Sample, design: Design) -> None:
     where += "" if design.strata == len(sample.strata.labels) else " that carry information"
     where = where if sample.has_effect else counted(sample.y.size, "row")
     if (absorbed := variation <= _ROUNDING * between).any():
-        if not sample.has_effect:
-            raise IdentificationError(f"Cannot estimate {listed(names[absorbed])}: 0 in every row.")
-        form = f"constant or linear in {listed(sample.slopes)}" if sample.slopes else "constant"
+        if not has_effect:
+            rows = f" of the {where}" * sample.has_effect
+            raise IdentificationError(f"Cannot estimate {listed(names[absorbed])}: 0 in every row{rows}.")
+        form = f"constant or linear in {listed(slopes)}" if slopes else "constant"
         raise IdentificationError(
             f"Cannot estimate {listed(names[absorbed])}: {form} within each of the {where}, so absorbed by the "
             "stratum effects. Drop it from the formula, or interact it with a covariate that varies within strata."

@@ -1,6 +1,6 @@
 """Rows to predict for, coded as the sample was."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -14,14 +14,15 @@ from . import frames
 from .checks import require_within
 from .declared_lag import lag_label, with_declared_lag
 from .formula import Formula, column_term, variables
-from .sample import Sample, total_offset
+from .predictors import Linear, Predictors, total_offset, total_offsets
+from .sample import Sample
 from .strata import identify
 from .terms import Terms, single
 from .timeline import with_lags
 
 
 @dataclass(frozen=True)
-class Rows:
+class Rows(Predictors):
     """The complete ones among some rows."""
 
     index: pd.Index  # of them all
@@ -34,11 +35,12 @@ class Rows:
     strata: np.ndarray  # each row's number in the sample, or -1 if its stratum is not there
     is_coded: np.ndarray | None = None  # false where a level is unseen, if one is
     unseen: pd.Index | None = None  # the labels of strata that are not in the sample, if any
+    further: dict[str, Linear] = field(default_factory=dict)
 
     @classmethod
     def of(cls, sample: Sample) -> "Rows":
         parts = sample.covariates, sample.offset, sample.columns, sample.slopes, sample.strata.codes
-        return cls(sample.frame.index, None, sample.y.size, *parts)
+        return cls(sample.frame.index, None, sample.y.size, *parts, further=sample.further)
 
     def spread(self, values: np.ndarray) -> np.ndarray:
         """One value for every row, with NaN where there is none."""
@@ -56,7 +58,7 @@ def new_rows(model: CompiledModel, sample: Sample, data: Any, kind: str, strict:
     require_rowwise(formula, sample.terms, sample.frame)
     read = model.functions["mean"].inputs if kind == "mean" else ()
     bound = {name: labels[name] for place, name in enumerate(model.columns) if place in read}
-    needed = [name for term in (*formula.terms, *formula.offsets) for name in variables(term)]
+    needed = [name for term in formula.every_term for name in variables(term)]
     needed += [*formula.slopes, *formula.strata, *bound.values()] if kind != "index" else []
     takes_lag = "lag" in model.supplied and kind == "mean"
     starts = "first" in model.supplied and lag_label(formula) not in frames.names(data)
@@ -96,6 +98,7 @@ def new_rows(model: CompiledModel, sample: Sample, data: Any, kind: str, strict:
         numbers,
         ~np.logical_or.reduce(list(unknown.values())) if unknown else None,
         unseen,
+        {name: p._replace(offset=total_offset(formula.further[name], frame)) for name, p in sample.further.items()},
     )
 
 
@@ -131,15 +134,16 @@ def _differ_in_type(sample: Sample, frame: pd.DataFrame, name: str) -> bool:
 
 def require_rowwise(formula: Formula, terms: Terms, fitted: pd.DataFrame) -> None:
     """Refuse a term such as I(x - x.mean()), which new rows would code in their own way. So do a few of the fit's."""
-    factors = [factor for term in (*formula.terms, *formula.offsets) for factor in term.factors]
+    factors = [factor for term in formula.every_term for factor in term.factors]
     if all(factor.eval_method == Factor.EvalMethod.LOOKUP for factor in factors):
         return
-    offset = total_offset(formula, fitted)
+    offsets = total_offsets(formula, fitted)
     for rows in (slice(0, 3), slice(-3, None)):
         columns, _ = terms.coded(frame := fitted.iloc[rows])
         pairs = {name: (values, terms.columns[name]) for name, values in columns.items()}
-        if offset is not None:
-            pairs[str(formula.offsets[0])] = total_offset(formula, frame), offset  # type: ignore[assignment]
+        for part, used in zip(formula.parts, () if offsets is None else offsets, strict=False):
+            if (again := total_offset(part, frame)) is not None:
+                pairs[str(part.offsets[0])] = again, used
         for name, (again, used) in pairs.items():
             if not np.allclose(again, used[rows], rtol=1e-9, atol=1e-9 * np.abs(used[:1000]).max()):
                 raise DataError(

@@ -20,6 +20,7 @@ from .formula import Formula, column_term
 from .hidden_lags import Ordering
 from .identification import require_few_levels, require_suited
 from .levels import lost_levels, unusable_levels
+from .predictors import Linear, Predictors, joined, total_offset, with_further
 from .strata import Strata, group
 from .terms import Terms, single
 from .timeline import with_lags
@@ -36,10 +37,11 @@ class Roles:
     columns: Mapping[str, str] | None = None
     freq_weights: str | None = None
     sampling_weights: str | None = None
+    formulas: Mapping[str, str | Formula] | None = None
 
 
 @dataclass(frozen=True)
-class Sample:
+class Sample(Predictors):
     """Every complete row, in the order given."""
 
     formula: Formula
@@ -67,6 +69,7 @@ class Sample:
     notes: tuple[str, ...] = ()  # on levels that have no coefficient
     written: Formula | None = None  # the formula before any declared lag was added
     calendar: pd.Series | None = None  # the distinct times, where lags depend on them
+    further: dict[str, Linear] = field(default_factory=dict)  # predictors
 
     @property
     def is_ordinary(self) -> bool:
@@ -83,6 +86,27 @@ class Sample:
 
     def means(self, values: np.ndarray) -> np.ndarray:
         return self.totals(values) / self.sizes
+
+    def centred(self, values: np.ndarray) -> np.ndarray:
+        values = values - self.strata.first(values)[self.strata.codes]  # so that a constant centres exactly
+        return values - self.means(values)[self.strata.codes]
+
+    def packed(self, linear: Linear) -> tuple[np.ndarray | None, list[np.ndarray]]:
+        """A predictor's offset and covariates, less what a further one's own effect absorbs."""
+        if not linear.has_effect:
+            return linear.offset, self.columns_of(linear)
+        offset = None if linear.offset is None else self.centred(linear.offset)
+        return offset, list(map(self.centred, self.columns_of(linear)))
+
+    @cached_property
+    def further_products(self) -> dict[str, np.ndarray]:
+        """For each further predictor, the mean cross-product of those covariates over the informative rows."""
+        rows, found = self.is_informative[self.strata.codes], {}
+        for name, linear in self.further.items():
+            lines = np.array([column[rows] for column in self.packed(linear)[1]]).reshape(-1, rows.sum())
+            with np.errstate(over="ignore", invalid="ignore"):
+                found[name] = lines @ lines.T / rows.sum()
+        return found
 
     @property
     def response(self) -> str:
@@ -130,6 +154,7 @@ def choose(model: CompiledModel, formula: Formula, data: Any, roles: Roles, find
     """With ``find_lags``, a covariate that is the previous response is marked as such or refused."""
     require_suited(model, formula)
     _require_names(roles)
+    formula = with_further(model, formula, roles.formulas)
     bound = bind_columns(model, roles.columns or {})
     if roles.offset is not None:
         formula = replace(formula, offsets=(*formula.offsets, column_term(roles.offset)))
@@ -252,15 +277,13 @@ def _assemble(
     terms = Terms.of(formula.terms, frame, None if sample.has_effect else formula.intercept and bool(model.predictor))
     if clash := terms.columns.keys() & {*model.parameters, model.lag_parameter}:
         raise DataError(f"The term {listed(sorted(clash))} has the name of a parameter of {model.name}. Rename it.")
-    return replace(sample, terms=terms, covariates=terms.columns)
+    terms, further = joined(model, formula, frame, terms)
+    return replace(sample, terms=terms, covariates=terms.columns, further=further)
 
 
 def is_log_linear(model: CompiledModel) -> bool:
     """Whether a count's score is y - exp(eta), which holds for any amount, and makes every mean linear in y."""
     is_count = model.response.integer and model.response.upper == np.inf
-    is_plain = not (model.parameters or model.effects or model.supplied or "conditional" in model.kernels)
+    has_more = model.parameters or model.further or model.effects or model.supplied
+    is_plain = not (has_more or "conditional" in model.kernels)
     return is_count and is_plain and model.exact_likelihood == "conditional"
-
-
-def total_offset(formula: Formula, frame: pd.DataFrame) -> np.ndarray | None:
-    return np.sum([single(term, frame, "offset") for term in formula.offsets], axis=0) if formula.offsets else None

@@ -88,7 +88,7 @@ def _is_slow(rows: int, covariates: int) -> bool:
 
 
 class Shift(NamedTuple):
-    """A further predictor, with no effect in it and no centring."""
+    """What is packed of one predictor. Only the first is centred there."""
 
     offset: np.ndarray | None
     covariates: Sequence[np.ndarray]
@@ -96,14 +96,14 @@ class Shift(NamedTuple):
 
 def pack(sample: Sample, strata: np.ndarray, threads: int, shifts: Sequence[Shift] = ()) -> Design:
     """Pack the strata with the given numbers."""
-    predictors, lag = [Shift(sample.offset, list(sample.covariates.values())), *shifts], sample.lag
+    predictors, lag = [*(Shift(*sample.packed(linear)) for linear in sample.predictors), *shifts], sample.lag
     restarts = [] if lag is None else [(lag.previous < 0).astype(np.float64)]
     sources: list[np.ndarray | None] = [sample.y, *sample.columns.values(), *restarts]
     first_slope = RESPONSE + len(sources)
     sources += sample.slopes.values()
     first_offset = RESPONSE + len(sources) if any(predictor.offset is not None for predictor in predictors) else -1
     sources += [predictor.offset for predictor in predictors] if first_offset >= 0 else []
-    first_covariate, count = RESPONSE + len(sources), len(sample.covariates)
+    first_covariate, count = RESPONSE + len(sources), len(predictors[0].covariates)
     sources += [column for predictor in predictors for column in predictor.covariates]
 
     present = [source for source in (sample.frequencies, *sources) if source is not None]
@@ -145,6 +145,9 @@ def pack(sample: Sample, strata: np.ndarray, threads: int, shifts: Sequence[Shif
         part = part if codes is None and sample.weights is None else part.weighted(sample.weights)
         if sample.slopes:
             detrend(part.shard, first_slope, len(sample.slopes), first_covariate, products)
+            for column, predictor in enumerate(predictors[1:], first_offset + 1):  # the slopes are not in these
+                if predictor.offset is not None:
+                    _gather(read_only(predictor.offset), origins, shard.rows, column)
         centre(part.shard, sample.has_effect, first_offset, first_covariate, means, products)
         if lag and lag.position is not None:  # centring it would make the effect depend on the responses
             _gather(read_only(sample.covariates[lag.name]), origins, shard.rows, first_covariate + lag.position)

@@ -11,6 +11,7 @@ from ..data.sample import Sample
 from ..data.terms import Terms as Design
 from ..errors import OptionError
 from ..rows import Values, evaluate
+from ..wording import listed
 from .functions import Terms
 
 
@@ -53,4 +54,6 @@ def by_term(design: Design) -> dict[str, list[str]]:
 def compiled_model(module: Any) -> CompiledModel:
     if not isinstance(model := getattr(module, "MODEL", None), CompiledModel):
         raise OptionError(f"Give a generated module, as from 'from stratalik.generated import logit', not {module!r}.")
+    if model.further:
+        raise OptionError(f"This needs a model with one predictor, and {model.name} also has {listed(model.further)}.")
     return model

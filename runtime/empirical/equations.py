@@ -10,7 +10,7 @@ import pandas as pd
 from ..data import formula as formulas
 from ..data import frames
 from ..data.formula import Formula, column_term
-from ..data.sample import total_offset
+from ..data.predictors import total_offset
 from ..data.terms import Terms as Design
 from ..data.terms import single
 from ..errors import DataError, IdentificationError, OptionError

@@ -26,7 +26,10 @@ def within_range(estimator: Callable[[Problem, Options], Estimate], problem: Pro
 def _limits(problem: Problem, error: Runaway) -> dict[int, float]:
     """Where to hold parameters that ran to the end of their range, if the model has a limit there and others remain."""
     which, objective = np.flatnonzero(error.which), Objective(problem, "profile")
-    if error.which.all() or not problem.parameters.bounded[which].all():
+    has_end = problem.parameters.bounded
+    for name, linear in problem.sample.further.items():  # an intercept alone is like a parameter's log or logit
+        has_end[linear.span] = problem.parameters.names[linear.span] == (f"{name}:Intercept",)
+    if error.which.all() or not has_end[which].all():
         return {}
     ends = [objective(np.where(error.which, error.heading * size, error.start)) for size in (_BOUNDARY, _BOUNDARY - 5)]
     if not (all(end.is_valid for end in ends) and abs(ends[0].loglik - ends[1].loglik) < 1e-6 * problem.sample.y.size):

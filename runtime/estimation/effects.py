@@ -14,9 +14,8 @@ from .problem import Problem
 
 
 def linear_index(sample: Sample, psi: np.ndarray) -> np.ndarray:
-    """x'beta + offset in each row."""
-    start = np.zeros(sample.y.size) if sample.offset is None else sample.offset
-    return sum((b * x for b, x in zip(psi, sample.covariates.values(), strict=False)), start)
+    """The main predictor's x'beta + offset in each row."""
+    return sample.linear_index(psi, sample.predictors[0], sample.y.size)
 
 
 def maximising_effects(problem: Problem, psi: np.ndarray) -> np.ndarray:
@@ -34,24 +33,22 @@ def maximising_effects(problem: Problem, psi: np.ndarray) -> np.ndarray:
         effects[design.numbers, : 1 + len(sample.slopes)] = _in_own_coding(problem, psi, effects)
     elif sample.has_effect:
         effects[design.numbers, 0] -= absorbed(problem, psi)
+    for linear in (linear for linear in sample.further.values() if linear.has_effect):
+        column = effect_channels(problem).index(linear.channel)
+        effects[:, column] -= sample.means(sample.linear_index(psi, linear, sample.y.size))
     return effects
 
 
 def absorbed(problem: Problem, psi: np.ndarray) -> np.ndarray:
     """What centring added to the effect of each stratum in the design."""
     means = problem.design.by_stratum([part.means for part in problem.design.parts])
-    return means @ np.r_[1.0, psi[: problem.parameters.coefficients]]
-
-
-def _centred(sample: Sample, column: np.ndarray) -> np.ndarray:
-    column = column - sample.strata.first(column)[sample.strata.codes]  # so that a constant centres exactly
-    return column - sample.means(column)[sample.strata.codes]
+    return means @ np.r_[1.0, psi[: problem.parameters.leading]]
 
 
 def orthonormal(sample: Sample) -> list[np.ndarray]:
     """The slopes' columns as kernels have them: zero in a stratum where one adds nothing to those before it."""
     codes, found = sample.strata.codes, list[np.ndarray]()
-    for column in (_centred(sample, column) for column in sample.slopes.values()):
+    for column in map(sample.centred, sample.slopes.values()):
         left = column - sum(sample.means(column * earlier)[codes] * earlier for earlier in found)
         square = sample.means(left**2)
         found.append(left / np.sqrt(np.where(square > 1e-20 * sample.means(column**2), square, np.inf))[codes])
@@ -62,7 +59,7 @@ def _in_own_coding(problem: Problem, psi: np.ndarray, effects: np.ndarray) -> np
     """The predictor's effect and slopes. Slopes that a stratum does not determine are the smallest that fit it."""
     sample, numbers, index = problem.sample, problem.design.numbers, linear_index(problem.sample, psi)
     target = sum(z * effects[sample.strata.codes, n] for n, z in enumerate(orthonormal(sample), 1)) - index
-    columns = [_centred(sample, column) for column in sample.slopes.values()]
+    columns = list(map(sample.centred, sample.slopes.values()))
     units = np.array([column.std() for column in columns])
     gram = np.array([[sample.means(a * b)[numbers] for a in columns] for b in columns]).T / np.outer(units, units)
     cross = np.array([sample.means(column * target)[numbers] for column in columns]).T / units
@@ -78,12 +75,13 @@ def loadings(sample: Sample, effects: int) -> list[Values]:
 
 
 def channels_at(problem: Problem, psi: np.ndarray, effects: np.ndarray) -> list[Values]:
-    """The predictor and any further effects in each row, and the parameters."""
+    """The predictors and any effects outside them in each row, and the parameters."""
     return row_channels(problem.sample, psi, list(effects.T), len(problem.model.effects))
 
 
 def row_channels(sample: Sample, psi: np.ndarray, effects: list[np.ndarray], declared: int) -> list[Values]:
     """The last axis of each effect runs over the strata. The last ``declared`` effects are outside the predictor."""
     by_row, inside = [effect[..., sample.strata.codes] for effect in effects], len(effects) - declared
-    eta = sum((z * e for z, e in zip(loadings(sample, inside), by_row, strict=False)), linear_index(sample, psi))
-    return [eta, *by_row[inside:], *psi[len(sample.covariates) :]]
+    index, *others = sample.channels(psi, declared, sample.y.size)
+    eta = sum((z * e for z, e in zip(loadings(sample, inside), by_row, strict=False)), index)
+    return [eta, *map(np.add, others, by_row[inside:]), *others[declared:]]

@@ -12,6 +12,7 @@ import numpy as np
 from ..kernels.layout import GROUP, LEVERAGE, MIXTURE, MODE, OWN_WEIGHT, TOTAL_WEIGHT, Weight
 from ..kernels.weights import COMPONENTS, mixture_sums
 from ..matrices import is_positive_definite
+from ..rows import evaluate
 from ..simd.tables import allocate
 from ..threads import run_all
 from .passes import Evaluation, Objective
@@ -27,6 +28,19 @@ def even_weight(problem: Problem, profile: Evaluation | None) -> Weight:
         modes = (problem.varying or problem).design.by_stratum(profile.results)[:, MODE]
         centre, unit = float(modes.mean()), float(modes.std() / 1.2) or 1.0
     return Weight(MIXTURE, centre, unit, np.full((problem.groups, COMPONENTS), 1 / COMPONENTS))
+
+
+def _on_its_scale(weight: Weight, problem: Problem, psi: np.ndarray) -> Weight:
+    """Where a further predictor rescales the main one, the informative range is stretched by its mean."""
+    model, sample = problem.model, problem.sample
+    scales = [linear for name, linear in sample.further.items() if model.further[name] == "scale"]
+    if not scales or model.informative_range is None:
+        return weight
+    ones = dict.fromkeys(sample.columns, np.ones(1))
+    slopes = evaluate(model, "log_density", ones, [1.0, *[0.0] * (model.channels - 1)])
+    powers = [slopes[f"d{s.channel}"][0] * sample.linear_index(psi, s, sample.y.size).mean() for s in scales]
+    centre, unit = np.multiply(model.informative_range, np.exp(np.clip(-sum(powers) / slopes["d0"][0], -300, 300)))
+    return weight._replace(centre=float(centre), unit=float(unit))
 
 
 @dataclass(frozen=True)
@@ -73,6 +87,7 @@ class UnderFittedWeight(Objective):
         weight = self.weight
         if near is not None and near.refit is not None:
             weight = weight._replace(values=near.refit.predicted(psi))
+        weight = _on_its_scale(weight, self.problem, psi)
         for _ in range(10):
             at = Objective.__call__(replace(self, weight=weight), psi, near, draft)
             if not at.is_valid:

@@ -17,7 +17,7 @@ def effect_channels(problem: Problem) -> list[int]:
 def frames_for(problem: Problem, name: str, guesses: list[np.ndarray] | None) -> list[Frame]:
     """One for each shard."""
     model, design, owners = problem.model, problem.design, effect_channels(problem)
-    layout = slots(owners[0], owners[-1], 1 + len(model.effects) + len(model.parameters))
+    layout = slots(owners[0], owners[-1], model.channels)
     free = np.array([owner for owner in owners if not (owner and name == "pooled")], np.int64)
     columns = np.full(free.size, -1)
     columns[1 : 1 + len(problem.sample.slopes)] = design.first_slope + np.arange(len(problem.sample.slopes))

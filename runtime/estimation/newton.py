@@ -9,6 +9,7 @@ from typing import NoReturn
 
 import numpy as np
 
+from ..data.sample import Sample
 from ..errors import ConvergenceError, InfiniteEstimateError
 from ..wording import listed
 from .passes import Evaluation, Objective
@@ -69,7 +70,7 @@ def solve(
     previous, taken, growing = None, np.zeros(start.size), np.zeros(start.size, int)
     stalls = 0
     for _ in range(MOST_ITERATIONS):
-        step = _newton_step(current, free, parameters.coefficients)
+        step = _newton_step(current, free, parameters.leading)
         growth = step.variances / (previous or step).variances
         is_final = (not draft or tolerance == ROUGH) and current.unsettled <= 10 * tolerance
         if is_final and _has_converged(step, previous, growth, scale, tolerance):
@@ -84,6 +85,7 @@ def solve(
         if current.score @ direction <= 0 < step.decrement:  # clipping one parameter alone turned the step downhill
             longest = np.abs(step.direction[parameters.bounded]).max(initial=_LONGEST_STEP)
             direction = step.direction * _LONGEST_STEP / longest
+        direction *= _tempering(direction, taken, objective.problem.sample)
         current, trial = current.lightened(), None
         trial = _line_search(objective, current, direction, draft, trust=switches)
         if trial is None and not draft:
@@ -138,7 +140,7 @@ def _running_away(psi: np.ndarray, step: Step, growing: np.ndarray, objective: O
     """The parameters whose variances keep growing while there is nothing left to gain."""
     parameters = objective.problem.parameters
     # An outlying covariate mimics separation until the gain is about the inverse of its size, so wait longer there.
-    negligible = np.where(np.arange(psi.size) < parameters.coefficients, 1e-9, 1e-7)
+    negligible = np.where(np.arange(psi.size) < parameters.leading, 1e-9, 1e-7)
     negligible *= max(1.0, objective.problem.design.strata / 100)  # the score's rounding grows with the data
     flat = (step.decrement < negligible) | (abs(step.smallest) <= 100 * _SINGULAR)
     return ((growing >= 5) & flat) | (parameters.bounded & (np.abs(psi) > _EDGE))
@@ -153,6 +155,18 @@ def _lengthened(step: Step, previous: Step | None, taken: np.ndarray, bounded: n
         direction[slow] = np.sign(taken[slow]) * np.maximum(np.abs(direction), 2 * np.abs(taken))[slow]
     limit = np.where(onward, np.maximum(2 * np.abs(taken), _LONGEST_STEP), _LONGEST_STEP)
     return np.where(bounded, np.clip(direction, -limit, limit), direction)
+
+
+def _tempering(direction: np.ndarray, taken: np.ndarray, sample: Sample) -> float:
+    """A factor that keeps the step in a further predictor, which is often a log or a logit, from being wild."""
+    factor = 1.0
+    for name, linear in sample.further.items():
+        length, last = (
+            np.sqrt(max(move @ sample.further_products[name] @ move, 0.0))
+            for move in (direction[linear.span], taken[linear.span])
+        )
+        factor = min(factor, max(_LONGEST_STEP, 1.5 * last) / (length or 1.0))
+    return factor
 
 
 @np.errstate(over="ignore", invalid="ignore")
@@ -183,12 +197,14 @@ def _raise_runaway(
         for name, support, sign, runs in zip(parameters.names, parameters.supports, heading, which, strict=True)
         if runs
     ]
-    if which[: parameters.coefficients].any():
+    if which[: parameters.leading].any():
         advice = (
             f"{'Here' if problem.sample.is_ordinary else 'Within strata,'} "
             f"{'it predicts' if len(limits) == 1 else 'together they predict'} "
             f"{problem.sample.response!r} perfectly in some rows (separation). Drop or coarsen the covariate."
         )
+    elif which[: parameters.coefficients].any():
+        advice = "The data favour the model's limit there, in some rows or in all. Give that predictor fewer terms."
     else:
         advice = "The data favour the model's limit there, so fit that simpler model."
     error = Runaway(f"No estimate exists: the likelihood keeps rising with {', '.join(limits)}. {advice}")

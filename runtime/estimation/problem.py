@@ -41,7 +41,8 @@ _TIED = ("laplace_tied", "modified_tied", "integrated_tied")
 
 def parameters_of(model: CompiledModel, sample: Sample) -> Parameters:
     renamed = {lag_label(sample.formula): model.lag_parameter} if model.lag_parameter else {}
-    return Parameters.of([renamed.get(name, name) for name in sample.covariates], model.parameters)
+    further = len(sample.covariates) - sample.predictors[0].span.stop
+    return Parameters.of([renamed.get(name, name) for name in sample.covariates], model.parameters, further)
 
 
 @dataclass(frozen=True)
@@ -147,7 +148,7 @@ class Problem:
 
         The leverage says how much the stratum's covariates tell, whatever their coding. A lag counts by its rows.
         """
-        design, lag, count = self.design, self.sample.lag, self.parameters.coefficients
+        design, lag, count = self.design, self.sample.lag, self.parameters.leading
         exogenous = np.ix_(*[np.arange(count) != (lag.position if lag else -1)] * 2)
         precision = np.zeros((count, count))
         precision[exogenous] = inverse(np.sum([part.within for part in design.parts], axis=0)[exogenous])

@@ -64,8 +64,10 @@ class Simulated(Objective):
         """The derivatives of the total of factor * score, in the effect and then in each parameter."""
         sample, curvature = self.problem.sample, factor * rows["d0,0"]
         lag, mean = sample.lag.name if sample.lag else None, curvature.mean(axis=0, keepdims=True)
-        terms = [mean, *(curvature * lags if name == lag else mean * x for name, x in sample.covariates.items())]
-        terms += [factor * rows[f"d0,{a + 1}"] for a in range(len(self.problem.model.parameters))]
+        terms, model = [mean], self.problem.model
+        for a, (name, x) in zip(sample.owners, sample.covariates.items(), strict=True):
+            terms.append(curvature * lags if name == lag else (factor * rows[f"d0,{a}"] if a else mean) * x)
+        terms += [factor * rows[f"d0,{a}"] for a in range(1 + len(model.further), model.channels)]
         return np.array([self._totals(term) for term in terms])
 
     def one_pass(self, psi: np.ndarray, near: Evaluation | None = None, draft: bool = False) -> Evaluation:

@@ -44,7 +44,7 @@ def prepare(objective: Objective) -> tuple[Objective, np.ndarray, Evaluation | N
     start, profile = uncorrected(varying := problem.varying or problem)
     if problem.model.is_bounded:  # the effects of a bounded response inflate every coefficient by about this
         start = start.copy()
-        start[: problem.parameters.coefficients] *= 1.0 - 1.0 / problem.sample.sizes[varying.design.numbers].mean()
+        start[: problem.parameters.leading] *= 1.0 - 1.0 / problem.sample.sizes[varying.design.numbers].mean()
     if objective.plug_in is not None and problem.model.effects:  # far from it, a held likelihood may not exist
         start = objective.plug_in
     if is_fitted and objective.weight.kind != MIXTURE:
@@ -79,7 +79,7 @@ def uncorrected(problem: Problem) -> tuple[np.ndarray, Evaluation | None]:
     start, lag = np.zeros(len(problem.parameters.names)), problem.sample.lag if problem.model.is_bounded else None
     if not lag and (known := problem.memo.get(objective.name)) is not None:
         return known.psi, None if problem.model.effects else known
-    is_coefficient = np.arange(start.size) < problem.parameters.coefficients
+    is_coefficient = np.arange(start.size) < problem.parameters.leading
     free = np.arange(start.size) != (lag.position if lag else -1)
     try:
         solution = (

@@ -11,7 +11,7 @@ from ..composite.sites import Sites, coordinates
 from ..data import frames
 from ..data.formula import variables
 from ..data.new_rows import require_rowwise
-from ..data.sample import total_offset
+from ..data.predictors import total_offset
 from ..errors import DataError, OptionError
 from ..estimation.options import require_choice
 from ..figures import as_text, axes

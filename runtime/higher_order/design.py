@@ -75,7 +75,7 @@ class Rows:
     strata: np.ndarray  # their numbers there; none in an ordinary model
     y: np.ndarray
     columns: dict[str, np.ndarray]
-    offset: Values
+    offsets: dict[int, Values]  # for each predictor's channel
     repeats: Values
     common: Loadings
     own: Loadings
@@ -96,8 +96,13 @@ class Rows:
 
         y = sample.y[positions]
         one, first = np.ones(y.size), 1 + len(model.effects)
-        common = {0: list(map(centred, sample.covariates.values()))}
-        common |= {first + n: [one] for n in range(len(model.parameters))}
+        common = {0: list(map(centred, sample.columns_of(sample.predictors[0])))}
+        offsets = {0: 0.0 if sample.offset is None else centred(sample.offset)}
+        for linear in sample.further.values():
+            offset, columns = sample.packed(linear)
+            offsets[linear.channel] = 0.0 if offset is None else offset[positions]
+            common[linear.channel] = [column[positions] for column in columns]
+        common |= {channel: [one] for channel in range(model.channels - len(model.parameters), model.channels)}
         own = {0: [one, *map(centred, sample.slopes.values())] if sample.has_effect else []}
         own |= {channel: [one] for channel in range(1, first)}
         return cls(
@@ -107,7 +112,7 @@ class Rows:
             strata,
             y,
             {name: values[positions] for name, values in sample.columns.items()},
-            0.0 if sample.offset is None else centred(sample.offset),
+            offsets,
             1.0 if sample.frequencies is None else sample.frequencies[positions],
             Loadings.of(common, y.size),
             Loadings.of(own, y.size),
@@ -116,7 +121,7 @@ class Rows:
     @property
     def width(self) -> int:
         """How many channels there are."""
-        return 1 + len(self.model.effects) + len(self.model.parameters)
+        return self.model.channels
 
     @cached_property
     def _sizes(self) -> np.ndarray:
@@ -127,9 +132,10 @@ class Rows:
         return np.cumsum(self._sizes) - self._sizes
 
     def channels(self, psi: np.ndarray, effects: np.ndarray | None = None) -> list[Values]:
-        values: list[Values] = [self.offset] + [0.0] * (self.width - 1)
+        values = [self.offsets.get(channel, 0.0) for channel in range(self.width)]
         for channel, span in self.common.spans.items():
-            values[channel] = psi[span.start] if channel else self.offset + psi[span] @ self.common.values[span]
+            is_linear = channel in self.offsets
+            values[channel] = values[channel] + psi[span] @ self.common.values[span] if is_linear else psi[span.start]
         if effects is not None:
             for channel, loading, effect in zip(self.own.channels, self.own.values, effects.T, strict=True):
                 values[channel] = values[channel] + loading * effect.repeat(self._sizes)
@@ -138,18 +144,18 @@ class Rows:
     def recoded(self, psi: np.ndarray, effects: np.ndarray) -> np.ndarray:
         """Effects in the user's coding, with a row for every stratum of the sample, as they are here."""
         sample, recoded = self.sample, effects[self.strata]
-        if sample.has_effect:
-            eta = row_channels(sample, psi, list(effects.T), len(self.model.effects))[0]
-            recoded[:, 0] = sample.means(np.asarray(eta))[self.strata]
+        channels = row_channels(sample, psi, list(effects.T), len(self.model.effects))
+        for channel in self.offsets.keys() & self.own.spans.keys():
+            recoded[:, self.own.spans[channel].start] = sample.means(np.asarray(channels[channel]))[self.strata]
         return recoded
 
     def copies(self, points: np.ndarray) -> tuple[dict[str, np.ndarray], list[Values], np.ndarray]:
         """The columns, channels and responses of an ordinary model, with its rows laid out again for each point."""
         channels: list[Values] = [0.0] * self.width
         for channel, span in self.common.spans.items():
-            channels[channel] = (points[:, span] @ self.common.values[span] + (0 if channel else self.offset)).ravel()
-        if 0 not in self.common.spans:
-            channels[0] = np.resize(self.offset, len(points) * self.y.size)
+            channels[channel] = (points[:, span] @ self.common.values[span] + self.offsets.get(channel, 0)).ravel()
+        for channel in self.offsets.keys() - self.common.spans.keys():
+            channels[channel] = np.resize(self.offsets[channel], len(points) * self.y.size)
         columns = {name: np.tile(values, len(points)) for name, values in self.columns.items()}
         return columns, channels, np.tile(self.y, len(points))
 

@@ -2,46 +2,68 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from ..data.formula import plain_column, variables
 from ..data.frames import standardised
-from ..data.sample import Sample, total_offset
+from ..data.predictors import total_offsets
+from ..data.sample import Sample
 from ..data.shards import Shift
 from ..errors import DataError
 
 _SLOPE_STEP = 1e-3  # of the predictor's scale: the central difference then errs by about 1e-7
 
 
+class Change(NamedTuple):
+    offsets: np.ndarray | None  # a line for each predictor, or for the main one alone
+    covariates: list[np.ndarray]
+
+
 @dataclass(frozen=True)
 class Counterfactual:
-    """Two shifts of the predictor. The change in the mean between them, over ``step``, is the partial effect."""
+    """Two changes to the predictors. The gap between the two means, over ``step``, is the partial effect."""
 
     name: str
     contrast: str
-    positions: list[int]  # of the coefficients that the shifts' covariates take
-    shifts: tuple[Shift, Shift] | None  # None for the slope in a plain column, which is its coefficient times a unit's
+    positions: list[int]  # of the coefficients that their covariates take
+    sides: tuple[Change, Change] | None  # None for the slope in a plain column, which is its coefficient times a unit's
     step: float = 1.0
     follows_lag: bool = True
 
+    def shifts(self, sample: Sample) -> list[list[Shift]]:
+        """For each side, one for each predictor."""
+        assert self.sides is not None
+        owners = [sample.owners[j] for j in self.positions]
+        return [
+            [
+                Shift(
+                    offsets[a] if offsets is not None and a < len(offsets) else None,
+                    [column for column, owner in zip(covariates, owners, strict=True) if owner == a],
+                )
+                for a in range(len(sample.predictors))
+            ]
+            for offsets, covariates in self.sides
+        ]
+
 
 def unit_slope(rows: int, scale: float) -> Counterfactual:
-    half = np.broadcast_to(_SLOPE_STEP * scale / 2, rows)
-    return Counterfactual("", "slope", [], (Shift(half, []), Shift(np.broadcast_to(-half[0], rows), [])), 2 * half[0])
+    up, down = (Change(np.broadcast_to(sign * _SLOPE_STEP * scale / 2, (1, rows)), []) for sign in (1, -1))
+    return Counterfactual("", "slope", [], (up, down), _SLOPE_STEP * scale)
 
 
 def counterfactuals(sample: Sample, beta: np.ndarray, scale: float) -> Iterator[Counterfactual]:
     formula, terms = sample.formula, sample.terms
-    used = dict.fromkeys(name for term in formula.terms for name in variables(term))
+    used = dict.fromkeys(name for part in formula.parts for term in part.terms for name in variables(term))
     for name in (name for name in used if name not in formula.crossed):
         column = terms.categorical[name].set_axis(sample.frame.index) if name in terms.categorical else None
         column = standardised(sample.frame[name]) if column is None else column
-        users = [term for term in (*formula.terms, *formula.offsets) if name in variables(term)]
-        positions = [j for j, term in enumerate(terms.origins.values()) if term in users]
+        users = [term for term in formula.every_term if name in variables(term)]
+        positions = [j for j, term in enumerate(terms.origins.values()) if name in variables(term)]
         follows_lag = sample.lag is None or sample.lag.position not in positions
-        is_plain = len(users) == 1 and plain_column(users[0])
+        is_plain = len(users) == 1 and plain_column(users[0]) and users[0] in formula.terms
         if not is_plain and name not in terms.categorical and column.dtype.kind in "if" and column.nunique() > 1:
             _require_rowwise(sample, name)
         if name in terms.categorical or column.dtype.kind not in "if":
@@ -80,13 +102,13 @@ def _filled(column: pd.Series, value: object) -> pd.Series:
     return pd.Series(pd.array([value], column.dtype).repeat(len(column)), column.index, copy=False)
 
 
-def _shift(sample: Sample, name: str, values: pd.Series) -> Shift:
-    """How the covariates and the offset change when a variable is given other values."""
+def _shift(sample: Sample, name: str, values: pd.Series) -> Change:
+    """How the covariates and the offsets change when a variable is given other values."""
     frame = sample.frame.copy(deep=False)
     frame[name] = values
-    changed, offset = sample.terms.depending_on(name, frame), total_offset(sample.formula, frame)
+    changed, offsets = sample.terms.depending_on(name, frame), total_offsets(sample.formula, frame)
     covariates = [column - sample.covariates[label] for label, column in changed.items()]
-    return Shift(None if offset is None else offset - sample.offset, covariates)
+    return Change(None if offsets is None else offsets - total_offsets(sample.formula, sample.frame), covariates)
 
 
 def _slope(
@@ -102,14 +124,17 @@ def _slope(
         if change.any() and (change < 1e-2 * np.maximum(np.abs(column), column.std())).all():
             continue
         if len(labels) == 1 and variables(sample.terms.origins[label]) == [name] and _is_binary(column):
-            return Counterfactual(label, "1 - 0", positions, (Shift(None, [1.0 - column]), Shift(None, [-column])))
+            return Counterfactual(label, "1 - 0", positions, (Change(None, [1.0 - column]), Change(None, [-column])))
         raise DataError(
             f"{name!r} has no slope, because the term {label!r} changes with it in jumps. For partial effects, put "
             "that term in a column of its own."
         )
     slopes = [(a - b) / h for a, b in zip(up.covariates, down.covariates, strict=True)]
-    offset = np.zeros(len(x)) if up.offset is None else (up.offset - down.offset) / h
-    steepest = np.abs(offset + beta[positions] @ np.array(slopes)).max()
+    offset = np.zeros((len(sample.predictors), len(x))) if up.offsets is None else (up.offsets - down.offsets) / h
+    speeds = offset.copy()
+    for j, slope in zip(positions, slopes, strict=True):
+        speeds[sample.owners[j]] += beta[j] * slope
+    steepest = max(np.abs(speeds[0]).max(), scale * np.abs(speeds[1:]).max(initial=0.0))
     half = _SLOPE_STEP * scale / 2 / (steepest or 1.0)
-    forward, backward = (Shift(sign * half * offset, [sign * half * slope for slope in slopes]) for sign in (1, -1))
+    forward, backward = (Change(sign * half * offset, [sign * half * slope for slope in slopes]) for sign in (1, -1))
     return Counterfactual(name, "slope", positions, (forward, backward), 2 * half)

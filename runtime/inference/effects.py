@@ -46,20 +46,17 @@ class Effects:
 
     def parameter_loadings(self, rows: Rows) -> list[tuple[int, Values]]:
         """The same for each parameter."""
-        first = 1 + len(self.model.effects)
-        return [*((0, x) for x in rows.covariates.values()), *((first + j, 1.0) for j in range(len(self.common)))]
+        declared = range(self.model.channels - len(self.common), self.model.channels)
+        return [*zip(rows.owners, rows.covariates.values(), strict=True), *((a, 1.0) for a in declared)]
 
     def channels(self, rows: Rows, with_effects: bool = True) -> list[Values]:
-        """The predictor, any declared effects and the parameters; NaN in a stratum with no estimate."""
-        found = [np.zeros(rows.size) if rows.offset is None else rows.offset.copy()]
-        found += [np.zeros(rows.size) for _ in self.model.effects]
-        for coefficient, values in zip(self.beta, rows.covariates.values(), strict=True):
-            found[0] += coefficient * values
+        """The predictors, any declared effects and the parameters; NaN in a stratum with no estimate."""
+        found = rows.channels(self.estimate.psi, len(self.model.effects), rows.size)
         for number, (channel, loading) in enumerate(self.effect_loadings(rows) if with_effects else ()):
             values = self.values[:, number]
             values = np.where(np.isinf(self.values[:, 0]), 0.0, values) if number else values  # the first decides
             found[channel] += loading * np.append(values, np.nan)[rows.strata]
-        return [*found, *self.common]
+        return found
 
     @cached_property
     def values(self) -> np.ndarray:
@@ -68,7 +65,8 @@ class Effects:
         is_constant = np.logical_or.reduce([np.zeros(len(values), bool), *sample.constant.values()])
         if sample.has_effect and (rows := is_constant[sample.strata.codes]).any():
             columns = {name: column[rows] for name, column in sample.columns.items()}
-            channels = [0.0, *[0.0] * len(self.model.effects), *self.common]
+            _, *others = self.channels(Rows.of(sample), with_effects=False)
+            channels = [0.0, *(other[rows] if isinstance(other, np.ndarray) else other for other in others)]
             pull = evaluate(self.model, "log_density", columns, channels, sample.y[rows])["d0"]
             heading = np.bincount(sample.strata.codes[rows], pull, len(values))[is_constant]
             values[is_constant, 0] = np.where(heading == 0, np.nan, np.copysign(np.inf, heading))
@@ -115,7 +113,7 @@ class Effects:
     def _dispersion(self) -> float:
         """How much more the rows' scores vary than the model says, where it has no parameter to take that up."""
         sample, found, inverse = self.sample, self.derivatives, np.nan_to_num(self._inverse_information)
-        if self.common or self.model.effects or np.max(self.model.response.ends(sample.columns)["upper"]) == 1:
+        if self.model.channels > 1 or np.max(self.model.response.ends(sample.columns)["upper"]) == 1:
             return 1.0
         loadings = list(enumerate(z for _, z in self.effect_loadings(Rows.of(sample))))
         # Fitting the effects takes this much from the variance of the scores.

@@ -22,7 +22,7 @@ def constrained(curve: Objective, start: np.ndarray, near: Evaluation | None, j:
     try:
         return solve(curve, start, near, free=np.arange(start.size) != j, tolerance=ESTIMATE_ONLY)
     except Runaway as error:  # at the end of another parameter's range, with nothing left to gain
-        if not curve.problem.parameters.bounded[error.which].all():
+        if not (curve.problem.parameters.bounded | curve.problem.parameters.is_further)[error.which].all():
             raise
         return replace(error.last, psi=np.where(error.which, error.start, error.last.psi))
 

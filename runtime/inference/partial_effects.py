@@ -56,7 +56,7 @@ def partial_effects(
         average, scale = _averaging(estimate, law)
         for change in counterfactuals(sample, psi, scale):
             contrasts.append(change.contrast)
-            if change.shifts is None:
+            if change.sides is None:
                 unit, (j,) = unit or average(unit_slope(sample.y.size, scale)), change.positions
                 gradient = psi[j] * unit.gradient + unit.value * (np.arange(psi.size) == j)
                 averages[change.name] = _Average(psi[j] * unit.value, gradient, psi[j] * unit.own)
@@ -115,8 +115,8 @@ def _masses(sample: Sample) -> np.ndarray:
 
 
 def _over_strata(estimate: Estimate, law: EffectLaw, change: Counterfactual) -> _Average:
-    assert change.shifts is not None
-    problem, parameters = estimate.problem.with_shifts(change.shifts), estimate.problem.parameters
+    to, since = change.shifts(estimate.problem.sample)
+    problem, parameters = estimate.problem.with_shifts([*to, *since]), estimate.problem.parameters
     sizes, taken = _masses(problem.sample), np.array(2 * change.positions, int)
     psi, output = (
         parameters.extended(estimate.psi, np.r_[estimate.psi[taken], 0.0]),
@@ -141,20 +141,22 @@ def _over_strata(estimate: Estimate, law: EffectLaw, change: Counterfactual) -> 
 
 def _over_rows(effects: Effects, change: Counterfactual) -> _Average:
     """Where the fitted means need no correction: with no strata, or when they are linear in the responses."""
-    assert change.shifts is not None
-    sample, rows, (eta, *common) = effects.sample, Rows.of(effects.sample), effects.fitted
+    sample, rows, fitted = effects.sample, Rows.of(effects.sample), effects.fitted
     sizes, weights = _masses(sample), 1.0 if sample.weights is None else sample.weights
     shares = (sizes / sample.sizes)[rows.strata] * (1.0 if sample.frequencies is None else sample.frequencies)
-    shares *= np.isfinite(eta)
+    shares *= np.isfinite(fitted[0])
     totals, gradient = np.zeros(sizes.size), np.zeros(effects.estimate.psi.size)
-    for sign, shift in zip((1, -1), change.shifts, strict=True):
-        moved = 0.0 if shift.offset is None else shift.offset
-        moved = sum(map(np.multiply, effects.beta[change.positions], shift.covariates), moved)
-        mean = mean_at(effects.model, rows, [eta + moved, *common])
+    for sign, shifts in zip((1, -1), change.shifts(sample), strict=True):
+        channels, moves = list(fitted), [(a, x) for a, shift in enumerate(shifts) for x in shift.covariates]
+        for a, shift in enumerate(shifts):
+            channels[a] = channels[a] + (0.0 if shift.offset is None else shift.offset)
+        for coefficient, (a, x) in zip(effects.beta[change.positions], moves, strict=True):
+            channels[a] += coefficient * x
+        mean = mean_at(effects.model, rows, channels)
         totals += sign * weights * sample.totals(mean["value"])
-        slopes = [sign * shares * mean[f"d{channel}"] for channel in range(1 + len(common))]
+        slopes = [sign * shares * mean[f"d{channel}"] for channel in range(len(channels))]
         gradient += [slopes[channel] @ np.broadcast_to(x, rows.size) for channel, x in effects.parameter_loadings(rows)]
-        gradient[change.positions] += [slopes[0] @ values for values in shift.covariates]
+        gradient[change.positions] += [slopes[a] @ x for a, x in moves]
         if sample.has_effect:
             gradient += np.bincount(rows.strata, slopes[0]) @ np.nan_to_num(effects.drift[:, 0])
     return _Average.of(totals.sum(), gradient, totals, sizes, change.step)

@@ -14,7 +14,8 @@ def ratio_name(model: CompiledModel, columns: Sequence[str], common: Sequence[Va
     """None if nothing that users report is in proportion to the exponential of the predictor."""
     if model.predictor is None:
         return None
-    ones, channels = dict.fromkeys(columns, np.ones(3)), [_PREDICTORS, *[0.0] * len(model.effects), *common]
+    others = [0.3 * (name in model.further) for name in {**model.effects, **model.further}]  # a scale is not one
+    ones, channels = dict.fromkeys(columns, np.ones(3)), [_PREDICTORS, *others, *common]
     support = model.response
     candidates: dict[str, np.ndarray] = {}
     with np.errstate(all="ignore"):

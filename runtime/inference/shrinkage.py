@@ -91,9 +91,10 @@ class Shrinkage:
 
     def _carried(self, covariance: Covariance, rows: Rows) -> np.ndarray:
         """The variance from the coefficients. An effect is well determined at the mean of its stratum's covariates."""
-        sample, count = self.effects.sample, len(rows.covariates)
+        sample, main = self.effects.sample, rows.predictors[0]
+        count = main.span.stop
         gradient = np.empty((rows.size, count))
-        for j, (new, old) in enumerate(zip(rows.covariates.values(), sample.covariates.values(), strict=True)):
+        for j, (new, old) in enumerate(zip(rows.columns_of(main), sample.columns_of(main), strict=True)):
             means = sample.means(old)
             gradient[:, j] = new - np.append(means, np.average(means, weights=sample.weights))[rows.strata]
         return np.einsum("ij,ij->i", gradient @ covariance.matrix[:count, :count], gradient)

@@ -1,10 +1,12 @@
 """Likelihood-ratio tests of several parameters at once."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from ..data import formula as formulas
 from ..data.declared_lag import with_declared_lag
+from ..data.formula import column_term, parse
+from ..data.predictors import with_further
 from ..errors import OptionError
 from ..inference import joint, nesting, restrictions
 from .estimates import Estimates
@@ -19,21 +21,22 @@ class Hypotheses(Estimates):
         null = restrictions.hypotheses(hypotheses, self._parameters, self._terms)
         return joint.joint_test(self._estimate, self._covariance, null)
 
-    def test_nested(self, smaller: "str | Estimates") -> joint.JointTest:
+    def test_nested(self, smaller: "str | Estimates", formulas: Mapping[str, str] | None = None) -> joint.JointTest:
         """``joint_test`` of the restrictions that give a smaller model: a formula, or a fit whose formula is taken.
 
-        The test is made inside this fit, since the log-likelihoods of two fits cannot be subtracted.
+        The test is made inside this fit, since the log-likelihoods of two fits cannot be subtracted. With a
+        formula, further predictors keep their own unless ``formulas`` gives smaller ones.
         """
         model, sample = self._problem.model, self._problem.sample
         if isinstance(smaller, Estimates):
             if smaller.model != self.model:
                 raise OptionError(f"A {smaller.model} fit is not a {self.model} fit with fewer terms.")
-            formula = smaller._problem.sample.formula
+            formula = with_further(model, smaller._problem.sample.formula, formulas)
         else:
-            formula = formulas.parse(smaller)
+            formula = with_further(model, replace(parse(smaller), further=sample.formula.further), formulas)
             if sample.roles.offset is not None:
-                formula = replace(formula, offsets=(*formula.offsets, formulas.column_term(sample.roles.offset)))
+                formula = replace(formula, offsets=(*formula.offsets, column_term(sample.roles.offset)))
             if (model.lag_parameter or "lag" in model.supplied) and str(formula.response) == sample.response:
                 formula, _ = with_declared_lag(model, formula, sample.frame)
-        null = nesting.restrictions_to(formula, sample, self._parameters.names)
+        null = nesting.restrictions_to(model, formula, sample, self._parameters.names)
         return joint.joint_test(self._estimate, self._covariance, null)

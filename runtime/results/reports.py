@@ -40,7 +40,7 @@ class Reports(Coefficients):
         return self._summary(alpha)
 
     def ratios(self, alpha: float = 0.05) -> pd.DataFrame:
-        """The exponential of each coefficient, with its ``se``, ``z``, ``pvalue``, ``lower`` and ``upper``.
+        """The exponential of each main coefficient, with its ``se``, ``z``, ``pvalue``, ``lower`` and ``upper``.
 
         The first column is named for what that is in the model: ``odds ratio``, ``rate ratio``, ``hazard ratio``,
         ``mean ratio`` or just ``ratio``. The test is of a ratio of one, and the limits are those of the coefficient.
@@ -50,7 +50,7 @@ class Reports(Coefficients):
                 f"The exponential of a {self._record.model} coefficient is not a ratio of odds, rates, hazards or "
                 "means. partial_effects() gives effects on the scale of the response."
             )
-        table = self.tidy(alpha).set_index("term").rename_axis(None)[: self._parameters.coefficients]
+        table = self.tidy(alpha).set_index("term").rename_axis(None)[: self._parameters.leading]
         with np.errstate(over="ignore"):
             table = table.assign(**{name: np.exp(table[name]) for name in ("estimate", "lower", "upper")})
         return table.assign(se=table["se"] * table["estimate"]).rename(columns={"estimate": self._ratio})
@@ -68,14 +68,15 @@ class Reports(Coefficients):
         """Some rows of estimates and their limits, with the first column named for an axis."""
         table = self.ratios(alpha) if ratios else self.tidy(alpha).set_index("term")
         if terms is None:
-            names = [name for name in table.index[: self._parameters.coefficients] if name != "Intercept"]
+            names = table.index[: self._parameters.coefficients]
+            names = [name for name in names if name.rpartition(":")[2] != "Intercept"]
             return table.loc[names or table.index]
         names = [
             name for term in ([terms] if isinstance(terms, str) else terms) for name in self._terms.get(term, [term])
         ]
         for name in names:
             if self._parameters.position(name) >= len(table):
-                raise OptionError(f"{name!r} is not a coefficient, so it has no ratio.")
+                raise OptionError(f"{name!r} is not a coefficient of the main formula, so it has no ratio.")
         return table.loc[names]
 
     def _summary(self, alpha: float, *beside: Any) -> Summary:

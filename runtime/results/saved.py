@@ -37,6 +37,7 @@ def to_json(fit: Reports, dropped: tuple[Omission, ...], effects: pd.DataFrame |
         "cov_description": covariance.description,
         "df": covariance.df,
         "common": {name: [support.lower, support.upper] for name, support in common},
+        "further_coefficients": parameters.further,
         "terms": fit._terms,
         "ratio": fit._ratio,
         "dropped": [{"reason": left.reason, "rows": left.rows, "strata": left.strata} for left in dropped],
@@ -150,7 +151,9 @@ def _restored(content: dict[str, Any]) -> SavedFit:
     values = np.array([float(content["params"][name]) for name in names])
     ends = {name: content["common"][name] for name in names if name in content["common"]}
     common = {name: Support(float(lower), float(upper)) for name, (lower, upper) in ends.items()}
-    parameters = Parameters.of(names[: len(names) - len(common)], common)
+    if (further := content.get("further_coefficients", 0)) not in range(len(names) - len(common) + 1):
+        raise ValueError(f"further_coefficients is {further!r:.40}")
+    parameters = Parameters.of(names[: len(names) - len(common)], common, int(further))
     psi, matrix, df = _working(parameters, values), np.array(content["cov_params"], float), float(content["df"])
     if list(parameters.names) != names or matrix.shape != (len(names),) * 2:
         raise ValueError("names, common and cov_params do not list the same parameters")

@@ -5,7 +5,7 @@ from itertools import repeat
 
 import numpy as np
 
-from ..estimation.effects import absorbed, channels_at, linear_index, maximising_effects
+from ..estimation.effects import absorbed, channels_at, maximising_effects
 from ..estimation.methods import Estimate
 from ..estimation.passes import membership
 from ..inference.effect_law import EffectLaw
@@ -38,7 +38,8 @@ def _posterior_draws(law: EffectLaw, psi: np.ndarray, rng: np.random.Generator) 
     sample, design, codes = problem.sample, problem.design, problem.sample.strata.codes
     effects, centre = np.full((2, len(sample.strata.labels)), np.nan)
     effects[design.numbers], centre[design.numbers] = design.by_stratum(law.at.results)[:, MODE], absorbed(problem, psi)
-    index, common = linear_index(sample, psi) - centre[codes], psi[problem.parameters.coefficients :]
+    index, *common = sample.channels(psi, 0, codes.size)
+    index = index - centre[codes]
     support = problem.model.response
     observed = sample.y if support.integer else support.working(sample.y)
 
