@@ -2,6 +2,8 @@
 
 The rule is the trapezoid rule in u, with x = mode + scale sinh(u). It converges geometrically whether the tails are
 Gaussian, exponential or algebraic, where Gauss-Hermite rules fail on the exponential tails of short strata.
+
+Each lane has its own nodes, and idles once they are done. So no stratum's result depends on the others in its block.
 """
 
 from typing import NamedTuple
@@ -23,8 +25,9 @@ class Grid(NamedTuple):
     first: Lanes  # u at the first node of this round
     stride: Lanes  # in u, between the nodes of this round
     node: int
-    nodes: int  # in this round; each round after the first visits the midpoints of all before it
-    refined: bool
+    nodes: int  # the most in this round; each round after the first visits the midpoints of all before it
+    counts: Lanes  # each lane's own in this round, or minus those in its last if that is over
+    rounds: Lanes  # that each lane has had after the first
     mass: Lanes  # the sum so far
     watched: Lanes  # the sum that the error is judged by, and that with a factor u
     moment: Lanes
@@ -45,18 +48,18 @@ def place_grid(mode: Lanes, sd: Lanes, left: Lanes, right: Lanes, spacing: float
     scale = _LINEAR_RANGE * sd
     first = -_asinh(left / scale)
     span = _asinh(right / scale) - first
-    count = 1 + int(largest(where(span < INF, span, 0.0)) * _LINEAR_RANGE / spacing + 1.0)
-    count = max(count, _FEWEST_NODES)
-    zero = splat(0.0)
-    return Grid(mode, scale, first, span / (count - 1), 0, count, False, zero, zero, zero, zero, zero)
+    counts = maximum(2.0 + floor(where(span < INF, span, 0.0) * (_LINEAR_RANGE / spacing)), _FEWEST_NODES)
+    stride, zero = span / (counts - 1.0), splat(0.0)
+    return Grid(mode, scale, first, stride, 0, int(largest(counts)), counts, zero, zero, zero, zero, zero, zero)
 
 
 @inline
 def grid_node(grid: Grid) -> tuple[Lanes, Lanes]:
-    """The current node, and dx/du there."""
-    up = exp(grid.first + grid.node * grid.stride)
+    """The current node, and dx/du there. In an idle lane that is zero."""
+    up = exp(grid.first + maximum(minimum(grid.counts - 1.0, grid.node), 0.0) * grid.stride)
     down = 1.0 / up
-    return grid.mode + 0.5 * grid.scale * (up - down), 0.5 * grid.scale * (up + down)
+    slope = where(grid.counts > grid.node, 0.5 * grid.scale * (up + down), 0.0)
+    return grid.mode + 0.5 * grid.scale * (up - down), slope
 
 
 @inline
@@ -74,26 +77,27 @@ def next_node(grid: Grid, term: Lanes, witness: Lanes, tolerance: float) -> Grid
 
     What is averaged under the integrand can be sharper than it is, so a ``witness`` of order one is watched with it.
     """
-    first, stride, node, count, refined = grid.first, grid.stride, grid.node + 1, grid.nodes, grid.refined
-    seen = term * (1.0 + witness)
-    weighted = seen * (first + grid.node * stride)
-    sign = -1.0 if refined or grid.node % 2 else 1.0
+    first, stride, counts, rounds = grid.first, grid.stride, grid.counts, grid.rounds
+    node, nodes, seen = grid.node + 1, grid.nodes, term * (1.0 + witness)
+    weighted, is_refined = seen * (first + grid.node * stride), rounds > 0.0
+    sign = where(is_refined, -1.0, -1.0 if grid.node % 2 else 1.0)
     mass, watched, moment = grid.mass + term, grid.watched + seen, grid.moment + weighted
     watched_gap, moment_gap = grid.watched_gap + sign * seen, grid.moment_gap + sign * weighted
-    if node == count and count < _MOST_NODES and any_lane(_gap(mass, watched_gap, moment_gap) > tolerance):
-        if refined:
-            first, stride, count = first - 0.25 * stride, 0.5 * stride, 2 * count
-        else:
-            first, count = first + 0.5 * stride, count - 1
-        node, refined, watched_gap, moment_gap = 0, True, watched, moment
-    return Grid(
-        grid.mode, grid.scale, first, stride, node, count, refined, mass, watched, moment, watched_gap, moment_gap
-    )
+    if node == nodes:
+        again = (_gap(mass, watched_gap, moment_gap) > tolerance) & (counts > 0.0) & (counts < _MOST_NODES)
+        if any_lane(again):
+            first = where(again, first + where(is_refined, -0.25, 0.5) * stride, first)
+            stride = where(again & is_refined, 0.5 * stride, stride)
+            counts = where(again, where(is_refined, 2.0 * counts, counts - 1.0), -abs(counts))
+            node, nodes, rounds = 0, int(largest(counts)), where(again, rounds + 1.0, rounds)
+            watched_gap, moment_gap = where(again, watched, watched_gap), where(again, moment, moment_gap)
+    sums = mass, watched, moment, watched_gap, moment_gap
+    return Grid(grid.mode, grid.scale, first, stride, node, nodes, counts, rounds, *sums)
 
 
 @inline
 def integral(grid: Grid) -> Lanes:
-    return grid.mass * grid.stride * (0.5 if grid.refined else 1.0)
+    return grid.mass * grid.stride * where(grid.rounds > 0.0, 0.5, 1.0)
 
 
 @inline
@@ -104,7 +108,7 @@ def mode_status(mode: Lanes) -> Lanes:
 @inline
 def grid_status(grid: Grid) -> Lanes:
     # Only a wide plateau with sharp edges exhausts the nodes, and its score is near zero on all but the edges.
-    failure = UNRESOLVED if grid.nodes >= _MOST_NODES else FINE
+    failure = where(abs(grid.counts) < _MOST_NODES, FINE, UNRESOLVED)
     resolved = where(_gap(grid.mass, grid.watched_gap, grid.moment_gap) > 0.05, failure, FINE)
     return where(abs(grid.mode) < INF, where(grid.stride < INF, resolved, DIVERGENT), NO_MODE)
 
