@@ -10,9 +10,12 @@ HARD_DESIGNS = ("rare", "equal", "lognormal", "outliers", "trend", "unbalanced")
 
 
 def regression_panel(family, strata, rows, covariates, seed=1):
-    """Columns id, y and x1 to xp. x1 is correlated with the effect, and its coefficient is 1."""
+    """Columns id, y and x1 to xp. x1 is correlated with the effect, and its coefficient is 1.
+
+    ``rows`` is one number, or one for each stratum.
+    """
     rng = np.random.default_rng(seed)
-    ids = np.arange(strata * rows) // rows
+    ids = np.arange(strata).repeat(rows)
     effect = 0.7 * rng.standard_normal(strata)[ids]
     columns = {f"x{j + 1}": 0.7 * rng.standard_normal(ids.size) for j in range(covariates)}
     columns["x1"] += 0.4 * effect
@@ -20,6 +23,10 @@ def regression_panel(family, strata, rows, covariates, seed=1):
     eta = effect + sum(slope * x for slope, x in zip(slopes, columns.values(), strict=True))
     if family in LINKS:
         y = (eta + getattr(rng, LINKS[family][1])(size=ids.size) > 0).astype(int)
+    elif family == "normal":
+        y = eta + rng.standard_normal(ids.size)
+    elif family == "inverse_gaussian":
+        y = rng.wald(np.exp(eta / 2), 4.0)
     else:
         mean = np.exp(eta) * (1.0 if family == "poisson" else rng.gamma(2.0, 0.5, ids.size))
         y = mean if family == "gamma" else rng.poisson(mean)

@@ -7,6 +7,9 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+import pyarrow as pa
+from pyarrow import csv
+
 RSCRIPT = os.environ.get("RSCRIPT", "Rscript")
 
 
@@ -19,10 +22,18 @@ def have_r():
     return bool(found)
 
 
-def run_in_r(peer, family, terms, frame, repeats=1):
-    """The least time and the estimates."""
+@functools.cache
+def _server():
+    command = [RSCRIPT, Path(__file__).with_name("peers.R")]
+    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+
+
+def run_in_r(peer, family, terms, frame, patience=0.0):
+    """The least CPU time of the runs that fit in ``patience`` seconds, and the estimates."""
     with tempfile.TemporaryDirectory() as folder:
-        frame.to_csv(path := Path(folder, "panel.csv"), index=False)
-        command = [RSCRIPT, Path(__file__).with_name("peers.R"), peer, family, " + ".join(terms), path, str(repeats)]
-        seconds, *pairs = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
+        csv.write_csv(pa.Table.from_pandas(frame, preserve_index=False), path := Path(folder, "panel.csv"))
+        print(peer, family, " + ".join(terms), path, patience, sep="\t", file=_server().stdin, flush=True)
+        seconds, *pairs = _server().stdout.readline().split()
+    if seconds == "failed":
+        raise subprocess.CalledProcessError(1, peer)
     return float(seconds), {name: float(value) for name, _, value in (pair.partition("=") for pair in pairs)}
