@@ -8,6 +8,7 @@ import gc
 from typing import Any
 
 from llvmlite import binding as llvm
+from numba.core.caching import FunctionCache
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 
@@ -65,3 +66,10 @@ class LeanCompiler(Compiler):
         finally:
             if was_collecting:
                 gc.enable()
+
+
+class LeanCache(FunctionCache):
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Without first importing all that Numba can compile, which takes longer than a small fit."""
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)

@@ -3,7 +3,7 @@
 import ast
 import re
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, lru_cache
 
 import formulaic
 from formulaic.errors import FormulaicError
@@ -86,13 +86,18 @@ def _variables(code: str, kind: Factor.EvalMethod) -> tuple[str, ...]:
 def parse(text: str) -> Formula:
     if not isinstance(text, str):
         raise DataError(f"The formula must be a string such as {_EXAMPLE}, not {type(text).__name__}.")
+    return _parse(text)
+
+
+@lru_cache(64)  # reading one takes a third of a small fit
+def _parse(text: str) -> Formula:
     try:
         left, right, strata = _split(text)
         _require_no_bare_power(right)
         (strata, slopes), (right, lags) = _slopes(strata), _name_lags(right)
         ids, *crossed = [()] if strata is None else _factors(strata)
-        intercept = any(not term.degree for term in _parsed(right))
-        responses, terms = _terms(left), _terms(right)
+        responses, written = _terms(left), _parsed(right)
+        intercept, terms = any(not term.degree for term in written), [term for term in written if term.degree]
         terms += [_terms(f"C({name})" if name.isidentifier() else f"C(`{name}`)")[0] for (name,) in crossed]
     except (FormulaicError, RecursionError, SyntaxError) as error:
         cause = re.sub(r"\x1b\[[\d;]*m", "", str(error)).split("\n")[0]

@@ -36,11 +36,12 @@ def hidden_lags(ordering: Ordering, y: np.ndarray, candidates: dict[str, Any]) -
     rows = ordering.strata.order[:_PROBE_ROWS].astype(np.int64)
     y, once = y[rows], ordering.previous(rows)
     twice, found = np.where(once < 0, -1, once[once]), {}
-    for name, values in candidates.items():
-        x = np.asarray(values[rows], np.float64)
-        if _follows(x, y, once, fewest=8):
+    columns = np.array([values[rows] for values in candidates.values()], np.float64).reshape(-1, rows.size)
+    tests = _follow(columns, y, once, fewest=8), _follow(columns, y, twice, fewest=30)
+    for name, x, follows_once, follows_twice in zip(candidates, columns, *tests, strict=True):
+        if follows_once:
             found[name] = "follows the previous row's response"
-        elif _follows(x, y, twice, fewest=30):
+        elif follows_twice:
             found[name] = "follows the response two rows before"
         elif ordering.period is None and (time := _order_that_links(ordering, rows, x, y)):
             found[name] = f"is the previous response when rows are put in order of {time!r}"
@@ -54,16 +55,25 @@ def _before(codes: np.ndarray, order: np.ndarray) -> np.ndarray:
     return previous
 
 
-def _follows(x: np.ndarray, y: np.ndarray, previous: np.ndarray, fewest: int) -> bool:
-    """Whether x is a monotone function of the previous y, in far more rows than it is of the present y."""
-    linked = previous >= 0
-    earlier, present, x = y[previous[linked]], y[linked], x[linked]
-    if x.size < fewest:
-        return False
-    a, b = (np.tanh((v - v.mean()) / (np.abs(v - v.mean()).mean() or 1.0)) for v in (x, earlier))
-    if not abs(association := (a - a.mean()) @ (b - b.mean())) > 0.4 * x.size * a.std() * b.std():
-        return False
-    x = np.sign(association) * x
+def _follow(columns: np.ndarray, y: np.ndarray, previous: np.ndarray, fewest: int) -> list[bool]:
+    """Whether each is a monotone function of the previous y, in far more rows than it is of the present y."""
+    linked = np.flatnonzero(previous >= 0)
+    if linked.size < fewest:
+        return [False] * len(columns)
+    earlier, present, columns = y[previous[linked]], y[linked], columns.take(linked, axis=1)
+    squashed = np.vstack([columns, earlier])
+    squashed -= squashed.mean(axis=1, keepdims=True)
+    spread = np.abs(squashed).mean(axis=1, keepdims=True)
+    squashed = np.tanh(squashed / np.where(spread == 0, 1.0, spread))
+    squashed -= squashed.mean(axis=1, keepdims=True)
+    associations, sizes = squashed[:-1] @ squashed[-1], np.sqrt(np.einsum("ij,ij->i", squashed, squashed))
+    return [
+        abs(association) > 0.4 * size * sizes[-1] and _rises_with(np.sign(association) * x, earlier, present, fewest)
+        for x, association, size in zip(columns, associations, sizes[:-1], strict=True)
+    ]
+
+
+def _rises_with(x: np.ndarray, earlier: np.ndarray, present: np.ndarray, fewest: int) -> bool:
     misses, (other, varied) = _breaks(x, earlier), (_breaks(x, present), _breaks(x, np.zeros(x.size)))
     chances = min(other, varied, _breaks(earlier, np.zeros(x.size)))
     return (misses == 0 and chances >= fewest) or (chances >= 30 and misses <= 0.2 * chances)  # gaps cause a few
@@ -89,6 +99,6 @@ def _order_that_links(ordering: Ordering, rows: np.ndarray, x: np.ndarray, y: np
         column = frames.select(ordering.data, [name])[name]
         if column.dtype.kind in "iufM":
             rank = pd.factorize(column.iloc[positions], sort=True)[0]
-            if _follows(x, y, _before(codes, np.lexsort((rank, codes))), fewest=30):
+            if _follow(x[None], y, _before(codes, np.lexsort((rank, codes))), fewest=30)[0]:
                 return str(name)
     return None

@@ -100,7 +100,7 @@ def with_lags(
 
     A ``calendar`` holds the times of a fit, and so fixes the length of a period for new rows.
     """
-    placed = np.flatnonzero(frame[[*ids, time]].notna().all(axis=1).to_numpy())
+    placed = np.flatnonzero(~np.logical_or.reduce([frame[name].array.isna() for name in (*ids, time)]))
     known = frame if placed.size == len(frame) else frame.iloc[placed]
     period, columns = np.zeros(len(frame), np.int64), {}
     if not placed.size:

@@ -1,12 +1,13 @@
 """The compiler settings, stated once so that no function inherits them from a caller."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import numpy as np
 from numba import njit
 
-from ..compiler import LeanCompiler
+from ..compiler import LeanCache, LeanCompiler
 from ..progress import watched
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -35,10 +36,10 @@ def subroutine(function: Function) -> Function:
 
 def kernel(function: Function) -> Function:
     """Compile, on first use, a function that Python calls, and keep it on disk if any cache folder is writable."""
-    try:
-        return watched(njit(cache=True, **_SETTINGS)(function))
-    except RuntimeError:
-        return watched(njit(**_SETTINGS)(function))
+    dispatcher = njit(**_SETTINGS)(function)
+    with suppress(RuntimeError):
+        dispatcher._cache = LeanCache(function)
+    return watched(dispatcher)
 
 
 def read_only(array: np.ndarray) -> np.ndarray:
