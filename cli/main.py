@@ -184,7 +184,7 @@ def fit(
     from ..runtime.data.clusters import cluster_columns
     from ..runtime.data.formula import parse
     from ..runtime.data.predictors import with_further
-    from .reading import ReadOptions, read_table
+    from .reading import IfPresent, ReadOptions, read_table
 
     options = ReadOptions(
         delimiter="\t" if delimiter in ("tab", r"\t") else delimiter,
@@ -204,7 +204,7 @@ def fit(
         fitter, parsed = catalogue.fitter(model), parse(formula)
         if not hasattr(fitter, "MODEL"):
             raise OptionError(f"{model} declares estimating equations. Generate it, and fit it from Python.")
-        bound = _pairs("--columns", columns) if columns else {}
+        bound = {k: _number_or_name(v) for k, v in _pairs("--columns", columns).items()} if columns else {}
         given: dict[str, Any] = {
             "method": method,
             "plug_in": _numbers("--plug-in", plug_in) if "=" in plug_in else plug_in,
@@ -239,7 +239,9 @@ def fit(
             given["design"] = SurveyDesign(given.pop("sampling_weights"), single_unit=single_unit or "fail", **stages)
         keywords = _accepted(given, fitter)
         parsed = with_further(fitter.MODEL, parsed, given["formulas"]) if formulas else parsed
-        declared = [bound.get(name, name) for name in fitter.MODEL.columns]
+        optional = getattr(fitter.MODEL, "defaults", ())
+        sources = [bound.get(name, IfPresent(name) if name in optional else name) for name in fitter.MODEL.columns]
+        declared = [source for source in sources if isinstance(source, str)]
         needed = [*parsed.sources, *declared, *filter(None, [offset, time, freq_weights, sampling_weights])]
         needed += [*(coords or ()), *(design_population or ())]
         ids = [*parsed.strata, *(name for way in cluster_columns(cluster or None).values() for name in way)]
@@ -282,6 +284,13 @@ def _accepted(given: dict[str, Any], fitter: ModuleType) -> dict[str, Any]:
     if foreign := [name for name in keywords if name not in inspect.signature(fitter.fit).parameters]:
         raise OptionError(f"--{foreign[0].replace('_', '-')} does not apply to the {fitter.MODEL.name} model.")
     return keywords
+
+
+def _number_or_name(text: str) -> float | str:
+    try:
+        return float(text)
+    except ValueError:
+        return text
 
 
 def _pairs(option: str, text: str) -> dict[str, str]:

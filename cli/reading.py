@@ -47,6 +47,10 @@ class ReadOptions:
             raise OptionError(f"--decimal takes '.' or ',', not {self.decimal!r}.")
 
 
+class IfPresent(str):
+    """The name of a column that a file need not have."""
+
+
 def read_table(path: str, needed: Sequence[str], ids: Sequence[str], options: ReadOptions) -> pd.DataFrame:
     """The named columns of a file, or of standard input for ``-``, indexed by line number.
 
@@ -67,6 +71,7 @@ def read_table(path: str, needed: Sequence[str], ids: Sequence[str], options: Re
         cells = _workbook(content, names, options)
     else:
         cells = _delimited(_decode(content, options.encoding), names, options)
+    needed = [str(name) for name in needed if name in cells.columns]
     return interpret(cells, needed, ids, decimal=options.decimal, missing=options.missing, text=options.text)
 
 
@@ -83,11 +88,13 @@ def _matches(name: str, header: Sequence[str]) -> list[int]:
 def _positions(names: Sequence[str], header: Sequence[str]) -> dict[str, int]:
     positions: dict[str, int] = {}
     for name in names:
-        if not (found := _matches(name, header)):
+        if not (found := _matches(name, header)) and isinstance(name, IfPresent):
+            continue
+        if not found:
             raise DataError(f"The file has no column {name!r}. {suggestion(name, filter(None, header), 'columns')}")
         if len(found) > 1:
             raise DataError(f"Columns {listed(at + 1 for at in found)} are each named {name!r}. Rename all but one.")
-        positions[name] = found[0]
+        positions[str(name)] = found[0]
     return positions
 
 

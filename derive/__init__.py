@@ -1,12 +1,15 @@
 """From a declared density to the source of its fitter."""
 
 from .battery import check
-from .declaration import Column, Effect, First, Lag, Model, Parameter, Predictor, Response
+from .censoring import Censoring, Truncation
+from .declaration import Model
 from .driver import generate, load_model, module_source
 from .loading import build
 from .report import show
+from .roles import Column, Effect, First, Lag, Parameter, Predictor, Response
 
 __all__ = [
+    "Censoring",
     "Column",
     "Effect",
     "First",
@@ -15,6 +18,7 @@ __all__ = [
     "Parameter",
     "Predictor",
     "Response",
+    "Truncation",
     "build",
     "check",
     "generate",

@@ -8,6 +8,7 @@ from .declaration import Model
 from .names import Names
 from .symbolic.density import Density, restate
 from .symbolic.expectation import Expectations
+from .symbolic.limited import Limited, LimitedExpectations, limited_structure
 from .symbolic.linear_lag import without_linear_lag
 from .symbolic.orthogonal import Orthogonal, orthogonal_effect
 from .symbolic.structure import Structure, analyse
@@ -20,6 +21,7 @@ class Derivation:
     structure: Structure
     orthogonal: Orthogonal | None
     lag_parameter: str | None  # the coefficient of a declared lag that was moved into the predictor
+    complete: "Derivation | None" = None  # under censoring or truncation, that of the same model without them
 
 
 def derive(model: Model, reserved: Iterable[str]) -> Derivation:
@@ -32,4 +34,9 @@ def derive(model: Model, reserved: Iterable[str]) -> Derivation:
         raise DeclarationError(
             f"The effects of {model.name!r} do not shift or scale its response, so there is no invariant weight."
         )
-    return Derivation(density, expectations, structure, orthogonal_effect(expectations, structure), lag_parameter)
+    whole = Derivation(density, expectations, structure, orthogonal_effect(expectations, structure), lag_parameter)
+    if not model.limits:
+        return whole
+    limited = Limited.of(density)
+    expectations, structure = LimitedExpectations(limited, expectations), limited_structure(limited, structure)
+    return Derivation(limited, expectations, structure, orthogonal_effect(expectations, structure), None, whole)

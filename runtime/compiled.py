@@ -12,6 +12,8 @@ import numpy as np
 
 from .support import Support
 
+COMPLETE = "_complete"  # ends the names of what a module holds for ``CompiledModel.complete``
+
 
 @dataclass(frozen=True)
 class Kernel:
@@ -35,7 +37,7 @@ class CompiledModel:
     response: Support
     parameters: Mapping[str, Support]
     columns: Mapping[str, Support]
-    supplied: tuple[str, ...]  # the columns that follow those and are made here: "lag", "first" and "share"
+    supplied: tuple[str, ...]  # the columns that follow those and are made here: "lag", "first", "share" and "side"
     predictor: str | None  # "effect" or "intercept", for what it holds beside the covariates; None if there is none
     effects: Mapping[str, Support]  # a stratum's own parameters outside the main predictor
     lag_parameter: str | None  # the name for the coefficient of the response's lag, if the model adds that covariate
@@ -56,6 +58,11 @@ class CompiledModel:
     # What each further predictor holds beside its covariates: an "effect", which is also among ``effects``; an
     # "intercept"; or nothing, if it is a "scale" that the main predictor is divided by.
     further: Mapping[str, str] = field(default_factory=dict)
+    defaults: Mapping[str, float] = field(default_factory=dict)  # of the columns that the data need not have
+    # The column for each part of the censoring ("left", "right", "event", "until") and truncation ("above", "below").
+    limits: Mapping[str, str] = field(default_factory=dict)
+    complete: "CompiledModel | None" = None  # the same model without those
+    roughness: str | None = None  # "bent" or "kinked", if the log-density's curvature or slope jumps
 
     @property
     def channels(self) -> int:
@@ -70,14 +77,15 @@ class CompiledModel:
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle by reference to the generated module, since copied kernels would lose their disk cache."""
         function: Any = self.locate_response
-        return _imported, (function.py_func.__module__, function.py_func.__code__.co_filename)
+        name = "MODEL" + COMPLETE * function.py_func.__name__.endswith(COMPLETE)
+        return _imported, (function.py_func.__module__, function.py_func.__code__.co_filename, name)
 
 
-def _imported(module: str, path: str) -> CompiledModel:
+def _imported(module: str, path: str, name: str = "MODEL") -> CompiledModel:
     try:
-        return importlib.import_module(module).MODEL
+        return getattr(importlib.import_module(module), name)
     except ModuleNotFoundError:  # it was loaded from a folder that is not on this process's path
-        return import_file(module, path).MODEL
+        return getattr(import_file(module, path), name)
 
 
 def import_file(name: str, path: str) -> ModuleType:

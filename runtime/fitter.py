@@ -43,7 +43,7 @@ class Fitter:
         cluster: str | Sequence[str] | None = None,
         offset: str | None = None,
         time: str | None = None,
-        columns: Mapping[str, str] | None = None,
+        columns: Mapping[str, str | float] | None = None,
         formulas: Mapping[str, str] | None = None,
         freq_weights: str | None = None,
         sampling_weights: str | None = None,
@@ -83,7 +83,7 @@ class Fitter:
         offset, time
             Column names. ``time`` orders the rows for ``lag()``.
         columns
-            The column for each ``Column`` that the model declares, where its name differs.
+            The column for each ``Column`` that the model declares, where its name differs; or a number for all rows.
         formulas
             For each further ``Predictor``, as in ``{"zi": "~ z1 + z2"}``. By default it has an intercept alone.
         freq_weights, sampling_weights
@@ -165,7 +165,7 @@ class Fitter:
 
     def simulate(
         self, formula: str, data: Any, params: Any, effects: Any = None, *, seed: int | None = None, **columns: Any
-    ) -> pd.Series:
+    ) -> pd.Series | pd.DataFrame:
         """A response for each row of ``data``, drawn from the model.
 
         Parameters

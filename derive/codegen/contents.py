@@ -4,14 +4,18 @@ from typing import Any
 
 import sympy as sp
 
-from ..declaration import Column, Model
+from ...runtime.compiled import COMPLETE
+from ..declaration import Model
 from ..derivation import Derivation, derive
 from ..kinds import Module, module_of
+from ..roles import Column
 from ..symbolic.calculus import LAG_CHANNEL, RESTART
 from ..symbolic.density import Density
 from ..symbolic.expectation import Expectations
 from ..symbolic.functions import expit, log1pexp
+from ..symbolic.kinks import joins
 from ..symbolic.likelihoods import Likelihoods
+from ..symbolic.limited import Limited
 from ..symbolic.paths import FOLLOWS_LAG, LAG, Independent
 from ..symbolic.predictors import levels
 from ..symbolic.projection import OUTPUTS, SHIFTS
@@ -21,7 +25,7 @@ from ..symbolic.several import row_tensors
 from ..symbolic.structure import integrable_ends, is_entangled
 from . import lower
 from .ir import Routine
-from .render import environment, reserved_names
+from .render import environment, reserved_names, with_suffix
 
 _CHANNEL_SYMBOLS = [
     symbol for channel in (LAG_CHANNEL, *SHIFTS, *OUTPUTS) for symbol in (channel.symbol, channel.plug_in)
@@ -57,7 +61,10 @@ def _module(model: Model) -> Module:
         "Each number below is eight strata side by side. A suffix names a derivative, and 0 marks the plug-in."
     )
     imports = ("compiled import CompiledModel, Kernel, RowFunction", "fitter import Fitter", "support import Support")
-    body = environment().get_template("body.py.jinja").render(_contents(derivation))
+    template = environment().get_template("body.py.jinja")
+    body = template.render(_contents(derivation), is_inner=False)
+    if derivation.complete is not None:  # for data in which nothing is hidden
+        body = with_suffix(template.render(_contents(derivation.complete), is_inner=True), COMPLETE) + body
     return Module(docstring, tuple(f"from stratalik.runtime.{names}" for names in imports), body)
 
 
@@ -84,6 +91,9 @@ def _contents(derivation: Derivation) -> dict[str, Any]:
         name: lower.row_function(f"row_{name}", density, results)
         for name, results in row_functions(expectations, structure).items()
     }
+    declared = [role for role in density.roles.values() if type(role) is Column]
+    places = joins(getattr(density, "complete", density).log_density, density.eta) if structure.roughness else ()
+    window = density.modal_window if isinstance(density, Limited) else {}
     routines = [routine for group in (zse_curves, flows, curves, tensors) for routine in group.values()]
     routines += [*(part.routine for part in kernels.values()), *(f.routine for f in functions.values())]
     return {
@@ -92,7 +102,17 @@ def _contents(derivation: Derivation) -> dict[str, Any]:
         "upper": density.upper,
         "is_bounded_count": density.support.integer and density.upper != sp.oo,
         "parameters": {parameter.name: parameter.support for parameter in model.parameters},
-        "columns": {column.name: column.support for column in model.columns if type(column) is Column},
+        "columns": {column.name: column.support for column in declared},
+        "optional": {
+            "defaults": {column.name: column.default for column in declared if column.default is not None},
+            "limits": {part: column.name for part, column in model.limits.items()} if structure.is_limited else {},
+            "roughness": structure.roughness,
+        },
+        "has_complete": derivation.complete is not None,
+        "kinks": lower.kinks(independent.stratum(), places) if places else None,
+        "kink_count": len(places),
+        "is_paired": structure.has_several_modes and not places,
+        "window": lower.pointwise(density, density.law, window) if window else None,
         "supplied": tuple(type(role).__name__.lower() for role in density.roles.values() if type(role) is not Column),
         "predictor": next(("effect" if predictor.effect else "intercept" for predictor in model.predictors), None),
         "further": levels(density),
@@ -105,7 +125,7 @@ def _contents(derivation: Derivation) -> dict[str, Any]:
         "weight": model.weight if density.written_weight is None else "declared",
         "integrable_ends": integrable_ends(density),
         "is_entangled": is_entangled(expectations, structure),
-        "is_gaussian": not density.support.integer and density.draw_log_density.diff(density.draw, 3) == 0,
+        "is_gaussian": not (density.support.integer or window) and density.draw_log_density.diff(density.draw, 3) == 0,
         "kernels": kernels,
         "aliases": {name: name for name in kernels} | chosen.aliases,
         "conditional": conditional and lower.conditional_kernel(conditional),
@@ -116,7 +136,7 @@ def _contents(derivation: Derivation) -> dict[str, Any]:
         "quadratures": [quadrature for routine in routines for quadrature in routine.quadratures],
         "law": list(map(str, density.law)),
         "draw_curve": lower.pointwise(density, density.law, with_slopes(unbounded_log_density(density), density.draw)),
-        "draw_density": lower.pointwise(density, density.law, {"value": density.draw_log_density}),
+        "draw_density": lower.pointwise(density, density.law, {"value": density.sampled}),
     }
 
 

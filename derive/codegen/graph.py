@@ -113,7 +113,7 @@ class Graph:
             # Counts are combined first: n - y is exact, and a tiny term added to n alone would be lost.
             counts, others = sp.sift(sp.Add.make_args(terms), _is_count, binary=True)
             parts = (sp.Add(*counts), *others) if len(counts) > 1 and others else sp.Add.make_args(terms)
-            return self._fold([self.lower(term) for term in (*parts, constant) if term != 0], self._plus)
+            return self._fold([self.lower(term) for term in (*parts, constant) if term != 0], self.plus)
         if e.is_Mul:
             constant, factors = e.as_independent(*e.free_symbols, as_Add=False)
             refs = [self.lower(factor) for factor in sp.Mul.make_args(factors)]
@@ -126,9 +126,11 @@ class Graph:
                 test, compared = self._condition(condition)
                 otherwise = self.add("choice", f"where({test}, {{}}, {{}})", *compared, self.lower(branch), otherwise)
             return otherwise
+        if getattr(e, "is_item", False):
+            return self.add("item", str(e.args[0]), self.add("call", e.func.__name__, *map(self.lanes, e.args[1:])))
         if e.func.__name__.startswith("polygamma"):
-            return self.add("call", e.func.__name__, self.add("literal", str(e.args[0])), *map(self._lanes, e.args[1:]))
-        return self.add("call", e.func.__name__, *map(self._lanes, e.args))
+            return self.add("call", e.func.__name__, self.add("literal", str(e.args[0])), *map(self.lanes, e.args[1:]))
+        return self.add("call", e.func.__name__, *map(self.lanes, e.args))
 
     def _condition(self, e: sp.Basic) -> tuple[str, list[Ref]]:
         """A test as a format string and its operands. It is no node, because a mask cannot be kept in a table."""
@@ -147,7 +149,7 @@ class Graph:
     def _number(self, value: float) -> Ref:
         return Ref(self.add("number", "INF" if abs(value) == float("inf") else repr(abs(value))).node, value < 0)
 
-    def _lanes(self, e: sp.Basic) -> Ref:
+    def lanes(self, e: sp.Basic) -> Ref:
         ref = self.lower(e)
         return self.add("call", "splat", ref) if self.nodes[ref.node].kind == "number" else ref
 
@@ -158,7 +160,7 @@ class Graph:
         ordered = sorted(refs, key=lambda ref: (rank(ref), self.nodes[ref.node].kind != "number", ref.node))
         return reduce(combine, (reduce(combine, group) for _, group in groupby(ordered, rank)))
 
-    def _plus(self, a: Ref, b: Ref) -> Ref:
+    def plus(self, a: Ref, b: Ref) -> Ref:
         sign = "+" if a.negated == b.negated else "-"
         return Ref(self.add("infix", sign, Ref(a.node), Ref(b.node)).node, a.negated)
 
@@ -169,7 +171,7 @@ class Graph:
     def _power(self, base: sp.Expr, exponent: sp.Expr) -> Ref:
         if not (2 * exponent).is_Integer:
             return self.add("call", "exp", self.lower(exponent * sp.log(base, evaluate=False)))
-        ref = self._lanes(base)
+        ref = self.lanes(base)
         if not exponent.is_Integer:
             ref, exponent = self.add("call", "sqrt", ref), 2 * exponent
         if exponent < 0:

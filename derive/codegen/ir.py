@@ -52,5 +52,8 @@ class Quadrature:
 
     name: str
     arguments: tuple[str, ...]
-    law: tuple[str, ...]  # the arguments that the response is drawn under
+    # Its results are the log-density, each "mean_N", and on the draw's scale each "kink N", the limits "low N" and
+    # "high N" of the draws that are seen exactly, and the "entry" of a left truncation.
     routine: Routine
+    kind: str  # over the "whole" law, the draws "between" the limits, or the limits that a draw may be "beyond"
+    is_random: bool  # whether it takes the law of the right limits

@@ -8,11 +8,13 @@ import sympy as sp
 from ...runtime.kernels.layout import RESPONSE, ROW_WEIGHT
 from ..symbolic.calculus import LAG_CHANNEL, RESTART, Stratum, Vector
 from ..symbolic.density import Density
-from ..symbolic.functions import Expectation, Total
+from ..symbolic.functions import Total
+from ..symbolic.limited import CENSORING_LAW
 from ..symbolic.paths import FOLLOWS_LAG, LAG
 from ..symbolic.program import ConditionalProgram, Program
-from .graph import Graph, Input, Ref
-from .ir import Level, Quadrature, Routine
+from .graph import Graph, Input
+from .ir import Level, Routine
+from .quadratures import Quadratures
 from .schedule import Outputs, Schedule
 
 # Names that the templates define.
@@ -106,6 +108,12 @@ def curve(
     return _over_rows(name, stratum, outputs, Level.ROW | Level.NODE, anywhere, moving=moving)
 
 
+def kinks(stratum: Stratum, places: Sequence[sp.Expr]) -> Routine:
+    """For each row, the effects that put its predictor at those places."""
+    written = {f"kink_{n} =": place - stratum.density.eta + EFFECT for n, place in enumerate(places)}
+    return _over_rows("kinks", stratum, Outputs(written=written), Level.ROW | Level.NODE)
+
+
 def row_tensor(
     name: str, density: Density, entries: Sequence[sp.Expr], multipliers: Sequence[sp.Symbol] = ()
 ) -> Routine:
@@ -196,46 +204,11 @@ def _over_rows(
 def _routine(
     name: str, stratum: Stratum, inputs: dict[sp.Symbol, Input], definitions: dict[sp.Expr, sp.Expr], outputs: Outputs
 ) -> Routine:
-    density = stratum.density
     roots = [expression for group in outputs.groups().values() for expression in group.values()]
-    by_law: dict[sp.Expr, list[sp.Expr]] = {}
-    for expectation in _expectations(roots, definitions):
-        by_law.setdefault(expectation.args[1], []).append(expectation)
-    functions = {law: f"{name}_expectations{f'_{n}' if n else ''}" for n, law in enumerate(by_law)}
-    arguments = {law: sorted(sp.Tuple(*group).free_symbols - {density.draw}, key=str) for law, group in by_law.items()}
-
-    def on_expectation(graph: Graph, e: sp.Expr) -> Ref:
-        law = e.args[1]
-        call = graph.add("call", functions[law], *map(graph.lower, arguments[law]))
-        return graph.add("item", str(by_law[law].index(e)), call)
-
+    quadratures = Quadratures(name, stratum.density, roots, definitions)
     updates = {symbol: carry.update for symbol, carry in stratum.carries.items()}
-    graph = Graph(inputs, definitions, updates, WEIGHT, on_expectation)
+    inputs = inputs | {CENSORING_LAW: Input("point.censoring", Level.PARAMETER)}
+    graph = Graph(inputs, definitions, updates, WEIGHT, quadratures.call)
     first_slot = 2 * sum(channel.is_predictor for channel in stratum.channels)
     routine = Schedule(graph, stratum.names, first_slot).routine(outputs)
-    quadratures = tuple(
-        Quadrature(
-            functions[law],
-            tuple(map(str, arguments[law])),
-            tuple(map(str, group[0].args[2:])),
-            pointwise(
-                density, arguments[law], {"log_density": law} | {f"mean_{n}": e.args[0] for n, e in enumerate(group)}
-            ),
-        )
-        for law, group in by_law.items()
-    )
-    return replace(routine, quadratures=quadratures)
-
-
-def _expectations(roots: list[sp.Expr], definitions: Mapping[sp.Expr, sp.Expr]) -> list[sp.Expr]:
-    """The numerical expectations that the roots depend on, in a reproducible order."""
-    pending = list(roots)
-    seen: set[sp.Symbol] = set()
-    found: set[sp.Expr] = set()
-    while pending:
-        expression = pending.pop()
-        found |= expression.atoms(Expectation)
-        fresh = (expression.free_symbols & definitions.keys()) - seen
-        seen |= fresh
-        pending += [definitions[symbol] for symbol in fresh]
-    return sorted(found, key=sp.default_sort_key)
+    return replace(routine, quadratures=quadratures.lowered(pointwise))

@@ -44,11 +44,18 @@ def render(module: Module, source: str, command: str) -> str:
     )
 
 
+def with_suffix(body: str, suffix: str) -> str:
+    """The same code with its top-level names lengthened, so that two models can share a module."""
+    defined = "|".join(re.findall(r"^(?:def )?(\w+)(?:\(| =)", body, re.MULTILINE))
+    code = re.compile(rf'""".*?"""|"[^"\n]*"|(?<![\w.])({defined})(?![\w=])', re.DOTALL)
+    return code.sub(lambda found: found[0] + suffix * bool(found[1]), body)
+
+
 @cache
 def reserved_names(package: str = _TEMPLATES) -> frozenset[str]:
     """Every identifier that code generated from a package of templates may use for its own ends."""
     code = (_PROSE.sub("", text) for name, text in _templates(package).items() if name != "module.py.jinja")
-    numbered = (f"{stem}_{n}" for stem in ("entry", "mean", "multiplier") for n in range(100))
+    numbered = (f"{stem}_{n}" for stem in ("entry", "kink", "mean", "multiplier") for n in range(100))
     found = (name for text in code for name in _IDENTIFIER.findall(text))
     return frozenset({*found, *numbered, *kernels.__all__, *dir(builtins), "I", "O", "l"})
 
@@ -97,6 +104,7 @@ def environment(package: str = _TEMPLATES) -> jinja2.Environment:
     environment.filters |= {
         "literal": _literal,
         "as_tuple": tuple,
+        "named": lambda results, stem: {key: code for key, code in results.items() if key.startswith(stem)},
         "nest": lambda text, depth: textwrap.indent(text, "    " * depth),
         "typed": lambda names: ", ".join(f"{name}: Lanes" for name in names),
         "as_lanes": lambda code: code if _IDENTIFIER.search(code) else f"splat({code})",

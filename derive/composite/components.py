@@ -8,9 +8,9 @@ import sympy as sp
 
 from ...runtime.errors import DeclarationError
 from ...runtime.support import NAMED, REAL, Support
-from ..declaration import assumptions
 from ..kinds import Equation, Module, Section, module_of, sections_of
 from ..names import Names
+from ..roles import assumptions
 from ..symbolic.functions import Primitive
 from ..symbolic.stabilise import Stabiliser
 from . import lowering

@@ -8,8 +8,9 @@ import sympy as sp
 
 from ...runtime.errors import DeclarationError
 from ...runtime.wording import listed
-from ..declaration import Column, Model, Parameter, Predictor, Response, require_name, require_roles
+from ..declaration import Model
 from ..kinds import Declaration
+from ..roles import Column, Parameter, Predictor, Response, require_name, require_roles
 from .symbols import AxisParameter, Distance, Neighbours, OverAxes, Separation
 
 

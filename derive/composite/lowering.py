@@ -10,9 +10,9 @@ from ..codegen.graph import Graph, Input
 from ..codegen.ir import Level, Routine
 from ..codegen.render import environment, reserved_names
 from ..codegen.schedule import Outputs, Schedule
-from ..declaration import Parameter
 from ..kinds import Equation, Module
 from ..names import Names
+from ..roles import Parameter
 from ..symbolic.density import constrain
 
 _TEMPLATES = f"{__package__}.templates"

@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import sympy as sp
 
-from ..declaration import Parameter, Role
+from ..roles import Parameter, Role
 from ..symbolic.functions import ndtr
 
 

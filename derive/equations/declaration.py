@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import sympy as sp
 
 from ...runtime.errors import DeclarationError
-from ..declaration import Column, Parameter, Predictor, Response, Role, require_name
 from ..kinds import Declaration
+from ..roles import Column, Parameter, Predictor, Response, Role, require_name
 
 
 class Equations(Declaration):

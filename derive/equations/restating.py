@@ -7,8 +7,8 @@ import sympy as sp
 
 from ...runtime.errors import DeclarationError
 from ...runtime.support import REAL
-from ..declaration import assumptions
 from ..names import Names
+from ..roles import assumptions
 from ..symbolic.density import constrain
 from ..symbolic.functions import Primitive
 from ..symbolic.probe import Probes

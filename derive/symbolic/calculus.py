@@ -14,7 +14,7 @@ from functools import cache
 
 import sympy as sp
 
-from ..declaration import Parameter
+from ..roles import Parameter
 from .density import Channel, Density
 from .functions import Carried, Total, guarded_inverse
 

@@ -8,9 +8,11 @@ import sympy as sp
 
 from ...runtime.errors import DeclarationError
 from ...runtime.support import NAMED, Support
-from ..declaration import Column, Effect, First, Lag, Model, Predictor, Role, assumptions
+from ..declaration import Model
 from ..names import Names
+from ..roles import Column, Effect, First, Lag, Predictor, Role, assumptions
 from .functions import Primitive, expit, log1pexp
+from .kinks import joins, with_choices
 from .probe import Probes
 from .stabilise import Stabiliser
 
@@ -54,6 +56,7 @@ class Density:
     written_mean: sp.Expr | None
     written_weight: sp.Expr | None
     written_pivot: sp.Expr | None
+    written_cdf: sp.Expr | None
     where: sp.Basic
 
     @property
@@ -109,9 +112,21 @@ class Density:
     def probes(self) -> Probes:
         supports = {symbol: column.support for symbol, column in self.roles.items()}
         free = [symbol for channel in self.channels for symbol in (channel.symbol, channel.plug_in)]
-        return Probes(
-            self.y, self.draw, self.support, self.upper, supports, free, self.where & self.at_plug_in(self.where)
+        where, kinks = self.where & self.at_plug_in(self.where), (*self.kinks, *map(self.at_plug_in, self.kinks))
+        return Probes(self.y, self.draw, self.support, self.upper, supports, free, where, kinks)
+
+    @cached_property
+    def kinks(self) -> tuple[sp.Expr, ...]:
+        """The draws at which the pieces of a continuous density may meet."""
+        found = () if self.support.integer else joins(self.written, self.y)
+        return tuple(
+            sp.expand_log(draw)
+            for y in found
+            if (draw := unconstrain(y, self.support)).is_real is not False and not draw.has(sp.zoo)
         )
+
+    def response_at(self, draw: sp.Expr) -> sp.Expr:
+        return draw if self.support.integer else constrain(draw, self.support)
 
     @cached_property
     def stabiliser(self) -> Stabiliser:
@@ -153,6 +168,17 @@ class Density:
         return self.log_at(constrain(self.draw, self.support)) + jacobian
 
     @property
+    def sampled(self) -> sp.Expr:
+        """The log-density that a response is drawn from, before any censoring."""
+        return self.draw_log_density
+
+    @cached_property
+    def is_shifted(self) -> bool:
+        """Whether the predictor does nothing but shift a continuous draw."""
+        law, draw, eta = self.draw_log_density, self.draw, self.eta
+        return not self.support.integer and self.probes.agree(law, law.xreplace({draw: draw + 1, eta: eta + 1}))
+
+    @property
     def law(self) -> tuple[sp.Symbol, ...]:
         """The symbols that the distribution of the response depends on."""
         return (*self.columns, *(channel.symbol for channel in self.channels))
@@ -180,6 +206,14 @@ def constrain(working: sp.Expr, support: Support) -> sp.Expr:
     return lower + (_exact(float(support.upper)) - lower) * expit(working)
 
 
+def unconstrain(value: sp.Expr, support: Support) -> sp.Expr:
+    """The symbolic form of ``Support.working``. A count is its own draw."""
+    if support.integer or support.lower == -math.inf:
+        return value
+    above = sp.log(value - _exact(support.lower))
+    return above if support.upper == math.inf else above - sp.log(_exact(float(support.upper)) - value)
+
+
 def restate(model: Model, names: Names) -> Density:
     """Check that a declaration is a density that kernels can be derived from, and restate it."""
     columns = (*model.columns, *([Share("weight_share", "unit")] if isinstance(model.weight, sp.Expr) else []))
@@ -192,19 +226,21 @@ def restate(model: Model, names: Names) -> Density:
 
     def rewritten(expression: sp.Expr) -> sp.Expr:
         exact = {number: _exact(float(number)) for number in expression.atoms(sp.Float)}
+        discrete = {*model.columns, *([model.response] if model.response.support.integer else [])}
+        if isinstance(expression, sp.Expr):
+            expression = with_choices(expression.xreplace(exact), discrete, model.response, model.response.support)
         return expression.xreplace(data | exact | {channel.declared: channel.value for channel in channels})
 
     written, draw = rewritten(model.expression), sp.Symbol("draw", real=True)
-    mean, weight, pivot, where = (
-        rewritten(e) if isinstance(e, sp.Basic) else None for e in (model.mean, model.weight, model.pivot, model.where)
-    )
+    helps = (model.mean, model.weight, model.pivot, model.cdf, model.where)
+    mean, weight, pivot, cdf, where = (rewritten(e) if isinstance(e, sp.Basic) else None for e in helps)
     roles = {data[column]: column for column in columns}
     density = Density(
-        model, names, data[model.response], draw, roles, tuple(channels), written, mean, weight, pivot, where
+        model, names, data[model.response], draw, roles, tuple(channels), written, mean, weight, pivot, cdf, where
     )
     require_known_functions(density, written.atoms(sp.core.function.AppliedUndef, sp.Integral, sp.Sum, sp.Product))
     _require_values(density)
-    _require_smooth(density)
+    _require_last_branch(density)
     _require_unit_mass(density)
     if weight is not None:
         if not all(value > 0 for value in density.probes.values(weight)):
@@ -223,8 +259,8 @@ def require_known_functions(density: Density, calls: set[sp.Expr]) -> None:
     ):
         raise DeclarationError(
             f"The density of {density.model.name!r} uses {', '.join(unknown)}, which stratalik cannot compile. "
-            "It supports powers, exp, log, hyperbolic functions, erf, erfc, gamma, loggamma, polygamma, beta, "
-            "factorial, binomial, and Piecewise on a discrete response or a Column."
+            "It supports powers, exp, log, hyperbolic functions, asinh, atanh, atan, erf, erfc, gamma, loggamma, "
+            "polygamma, lowergamma, uppergamma, beta, factorial, binomial, Abs, sign, Max, Min and Piecewise."
         )
 
 
@@ -246,15 +282,8 @@ def _require_values(density: Density) -> None:
         )
 
 
-def _require_smooth(density: Density) -> None:
-    allowed = {*density.columns, *([density.y] if density.support.integer else [])}
+def _require_last_branch(density: Density) -> None:
     for pieces in density.log_density.atoms(sp.Piecewise):
-        for _, condition in pieces.args:
-            if not condition.free_symbols <= allowed:
-                raise DeclarationError(
-                    f"The density of {density.model.name!r} has a Piecewise on {condition}. A condition may involve "
-                    "only a discrete response and Column symbols, so that the density is smooth."
-                )
         if pieces.args[-1].cond is not sp.true:
             raise DeclarationError(f"The last condition of a Piecewise in {density.model.name!r} must be True.")
 

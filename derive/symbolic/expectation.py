@@ -14,7 +14,7 @@ import sympy as sp
 
 from ...runtime.errors import DeclarationError
 from .density import Density, constrain, require_known_functions
-from .functions import expectation, expit, guarded_inverse, unless_impossible
+from .functions import Expectation, choose, expectation, expit, guarded_inverse, unless_impossible
 from .stabilise import exponential
 
 # Builds the quantity to average from the log-density, in whichever form the expectation needs it.
@@ -81,7 +81,17 @@ class Expectations:
         closed = self._from_moments(quantity(density.log_density))
         if closed is not None and self._confirms(closed, quantity, density.draw_log_density):
             return closed
-        return expectation(quantity(density.draw_log_density), density.draw_log_density, *density.law)
+        integrand, law = quantity(density.draw_log_density), density.draw_log_density
+        mean = expectation(integrand, law, *density.law)
+        # Where the predictor only shifts the draw, a mean that is the same for every shift is taken once.
+        is_fixed = density.is_shifted and self.density.probes.agree(
+            integrand, integrand.xreplace({density.draw: density.draw + 1, density.eta: density.eta + 1})
+        )
+        return mean.xreplace({density.eta: sp.S.Zero}) if is_fixed else mean
+
+    def log_chance_at(self, end: str) -> sp.Expr:
+        """Of a response at the "lower" or "upper" end of what can be seen."""
+        return self.density.log_density.subs(self.density.y, sp.S.Zero if end == "lower" else self.density.upper)
 
     @cached_property
     def information(self) -> tuple[sp.Expr, ...]:
@@ -93,8 +103,18 @@ class Expectations:
         return self._with_each_score(self.score)
 
     def _with_each_score(self, function: Quantity) -> tuple[sp.Expr, ...]:
-        """A function f with mean zero has E(f l_a) = -E(f_a), which spares the mean of a parameter's own score."""
-        return tuple(self.of(lambda ell: -function(ell).diff(c.symbol)) for c in self.density.channels)  # noqa: B023
+        """A function f with mean zero has E(f l_a) = -E(f_a), which spares the mean of a parameter's own score.
+
+        Quadrature takes the product, which is right at a kink and needs no higher derivative.
+        """
+
+        def covariance(symbol: sp.Symbol) -> sp.Expr:
+            may_close = self.family is not None and not self.density.kinks
+            if may_close and not (closed := self.of(lambda ell: -function(ell).diff(symbol))).has(Expectation):
+                return closed
+            return self.of(lambda ell: function(ell) * ell.diff(symbol))
+
+        return tuple(covariance(channel.symbol) for channel in self.density.channels)
 
     @cached_property
     def moments(self) -> Moments:
@@ -119,18 +139,27 @@ class Expectations:
             return exponential(density.outcomes[1])
         if self.family is not None and self.family.statistic_slope == 1 and density.written_mean is None:
             return self.family.mean
-        response = density.draw if density.support.integer else constrain(density.draw, density.support)
+        response = density.response_at(density.draw)
         reach = 25.0 if response.has(sp.exp) else 1e7
         near, far = (probes.means(abs(response), density.draw_log_density, limit) for limit in (reach, math.inf))
         is_finite = np.isclose(near, far, rtol=1e-3, atol=0)
         if density.written_mean is None:
-            return expectation(response, density.draw_log_density, *density.law) if is_finite.all() else None
+            return self._numerical_mean(response) if is_finite.all() else None
         mean = density.stabiliser.expression(density.written_mean)
         require_known_functions(density, mean.atoms(sp.Function))
         agrees = np.isclose(probes.values(mean), probes.means(response, density.draw_log_density), rtol=1e-4)
         if not agrees[is_finite].all():
             raise DeclarationError(f"The declared mean of {density.model.name!r} is not the mean of its density.")
         return mean
+
+    def _numerical_mean(self, response: sp.Expr) -> sp.Expr:
+        """Where the predictor shifts or scales the response, one quadrature serves every row."""
+        density = self.density
+        mean = expectation(response, density.draw_log_density, *density.law)
+        if not density.is_shifted or response not in (density.draw, sp.exp(density.draw)):
+            return mean
+        at_zero = mean.xreplace({density.eta: sp.S.Zero})
+        return at_zero + density.eta if response == density.draw else at_zero * sp.exp(density.eta)
 
     def _binary(self, quantity: Quantity, law: Callable[[sp.Expr], sp.Expr]) -> sp.Expr:
         values = [quantity(outcome) for outcome in self.density.outcomes]
@@ -147,7 +176,7 @@ class Expectations:
     def family(self) -> Family | None:
         density, y = self.density, self.density.y
         score = self.score(density.log_density)
-        if density.outcomes or score.has(sp.Piecewise):
+        if density.outcomes or score.has(sp.Piecewise, choose):
             return None
         slope, statistic_slope = _factored(score.diff(y)).as_independent(y, as_Add=False)
         if slope == 0 or statistic_slope.free_symbols - {y}:

@@ -7,6 +7,7 @@ x = 40, where the truth is 4e-18. These rules keep every derivative a product of
 from collections.abc import Callable
 from typing import Any
 
+import mpmath
 import sympy as sp
 
 
@@ -16,6 +17,7 @@ class Primitive(sp.Function):
     definition: Callable[..., sp.Expr]
     slopes: Callable[..., tuple[sp.Expr, ...]]
     is_real = True
+    is_item = False  # whether its namesake takes the other arguments and returns a tuple, which the first indexes
 
     def fdiff(self, argindex: int = 1) -> sp.Expr:
         return type(self).slopes(*self.args)[argindex - 1]
@@ -68,6 +70,55 @@ polygamma_step: Any = _primitive(
     lambda n, a, b: (sp.S.Zero, polygamma_step(n + 1, a, b), sp.polygamma(n + 1, a + b)),
 )
 
+asinh: Any = _primitive("asinh", sp.asinh, lambda x: (1 / sp.sqrt(1 + x**2),))
+cauchy_cdf: Any = _primitive(
+    "cauchy_cdf", lambda u: sp.atan2(1, -u) / sp.pi, lambda u: (1 / (sp.pi * (1 + u**2)),), is_positive=True
+)
+log_log1pexp: Any = _primitive(
+    "log_log1pexp", lambda u: sp.log(log1pexp.definition(u)), lambda u: (log_log1pexp_slope(u),)
+)
+log_log1pexp_slope: Any = _primitive(
+    "log_log1pexp_slope",
+    lambda u: expit.definition(u) / log1pexp.definition(u),
+    lambda u: (log_log1pexp_slope(u) * (expit(-u) - log_log1pexp_slope(u)),),
+)
+
+
+class shape_derivative(sp.Function):
+    """shape_derivative(n, side, a, u): what ``log_lower_gamma`` and ``log_upper_gamma`` stand for, by mpmath."""
+
+    @staticmethod
+    def _imp_(n: Any, side: Any, a: Any, u: Any) -> Any:
+        ends = (mpmath.exp(u), mpmath.inf) if side > 0 else (0, mpmath.exp(u))
+        return mpmath.diff(lambda shape: mpmath.log(mpmath.gammainc(shape, *ends, regularized=True)), a, int(n))
+
+
+def _gamma_tail(name: str, side: int, integral: Any) -> tuple[Any, Any]:
+    """A regularised incomplete gamma function of (a, log x), and of (n, a, log x) its log's derivative n in a."""
+
+    def definition(a: sp.Expr, u: sp.Expr) -> sp.Expr:
+        return integral(a, sp.exp(u)) / sp.gamma(a)
+
+    def log_slopes(n: sp.Expr, a: sp.Expr, u: sp.Expr) -> tuple[sp.Expr, ...]:
+        shape = sp.Dummy(positive=True)
+        rate = -side * sp.exp(shape * u - sp.exp(u) - sp.loggamma(shape) - logarithm(0, shape, u))
+        return sp.S.Zero, logarithm(n + 1, a, u), rate.diff(shape, n).xreplace({shape: a})
+
+    logarithm = _primitive(
+        f"log_{name}",
+        lambda n, a, u: sp.log(definition(a, u)) if n == 0 else shape_derivative(n, side, a, u),
+        log_slopes,
+        is_item=True,
+    )
+    tail = _primitive(
+        name, definition, lambda a, u: [tail(a, u) * e for e in log_slopes(0, a, u)[1:]], is_positive=True
+    )
+    return tail, logarithm
+
+
+lower_gamma, log_lower_gamma = _gamma_tail("lower_gamma", -1, sp.lowergamma)
+upper_gamma, log_upper_gamma = _gamma_tail("upper_gamma", 1, sp.uppergamma)
+
 guarded_inverse: Any = _primitive("guarded_inverse", lambda x: 1 / x, lambda x: (-(guarded_inverse(x) ** 2),))
 
 
@@ -80,6 +131,22 @@ class unless_impossible(Primitive):
         probability, term = self.args
         slope = term.diff(variable)
         return slope if slope == 0 else unless_impossible(probability, slope)
+
+
+class choose(Primitive):
+    """choose(gap, a, b): a where the gap is positive, and otherwise b. Its derivatives are those of each side."""
+
+    definition = staticmethod(lambda gap, a, b: sp.Piecewise((a, sp.Gt(gap, 0, evaluate=False)), (b, True)))
+
+    @classmethod
+    def eval(cls, gap: sp.Expr, a: sp.Expr, b: sp.Expr) -> sp.Expr | None:
+        if a == b or (gap.is_number and gap > 0):
+            return a
+        return b if gap.is_number else None
+
+    def _eval_derivative(self, variable: sp.Symbol) -> sp.Expr:
+        gap, a, b = self.args
+        return choose(gap, a.diff(variable), b.diff(variable))
 
 
 class Total(sp.Function):
@@ -96,13 +163,25 @@ class Expectation(sp.Function):
     ``law`` holds the arguments that the log-density was given.
     """
 
+    @classmethod
+    def eval(cls, integrand: sp.Expr, *_: sp.Expr) -> sp.Expr | None:
+        return sp.S.Zero if integrand == 0 else None
+
     def _eval_derivative(self, variable: sp.Symbol) -> sp.Expr:
         integrand, log_density, *law = self.args
-        return expectation(integrand.diff(variable) + integrand * log_density.diff(variable), log_density, *law)
+        return self.func(integrand.diff(variable) + integrand * log_density.diff(variable), log_density, *law)
+
+
+class Between(Expectation):
+    """The part of an expectation that comes from draws which are neither censored nor truncated."""
+
+
+class Beyond(Expectation):
+    """The part from draws that are censored on the right. The draw is the limit, and the density that of passing it."""
 
 
 def expectation(integrand: sp.Expr, log_density: sp.Expr, *law: sp.Expr) -> sp.Expr:
-    return sp.S.Zero if integrand == 0 else Expectation(integrand, log_density, *law)
+    return Expectation(integrand, log_density, *law)
 
 
 def plain(expression: sp.Expr) -> sp.Expr:

@@ -2,7 +2,8 @@
 
 import sympy as sp
 
-from ..declaration import Lag, Model
+from ..declaration import Model
+from ..roles import Lag
 from .functions import plain
 
 _VALUES = (0.37, 0.83, 0.61, 0.23, 0.12, 0.44, 0.58)
@@ -14,7 +15,7 @@ def without_linear_lag(model: Model) -> tuple[Model, str | None]:
     The lag is then a covariate like one written in a formula, and takes the same kernels.
     """
     lag = next((column for column in model.columns if isinstance(column, Lag)), None)
-    if lag is None or not model.predictors or model.weight is not None:
+    if lag is None or not model.predictors or model.weight is not None or model.limits:
         return model, None
     eta, written = model.predictors[0], model.expression
     for rho in (parameter for parameter in model.parameters if parameter.support == eta.support):

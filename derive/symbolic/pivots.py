@@ -5,17 +5,15 @@ All pivots of a continuous response give the same V, so each search below is onl
 proposes is kept only if it passes a numerical check.
 """
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
 from itertools import combinations_with_replacement
 
 import numpy as np
 import sympy as sp
 
 from ...runtime.errors import DeclarationError
-from .density import Density, constrain, require_known_functions
+from .density import Density, constrain, require_known_functions, unconstrain
 from .expectation import Expectations
 from .functions import expectation, plain
 from .structure import Structure
@@ -38,7 +36,7 @@ def row_functions(expectations: Expectations, structure: Structure) -> dict[str,
     functions = {}
     if density.where is not sp.true:  # so that a fit can say when that limit is why it has no maximum
         functions["inside"] = {"value": sp.Piecewise((1, density.where), (0, True))}
-    if density.lag:  # its rows are not independent
+    if density.lag or not structure.is_regular:  # its rows are not independent, or its likelihood is not smooth in them
         return functions
     found, symbols = directions(expectations), [channel.symbol for channel in density.channels]
     if found.source != "covariance":
@@ -68,6 +66,12 @@ def directions(expectations: Expectations) -> Directions:
     if mean is None or not (density.outcomes or _is_linear_family(density)):
         return Directions("covariance")
     return Directions("mean", speeds={a: mean.diff(channel.symbol) for a, channel in enumerate(density.channels)})
+
+
+def tail_probability(density: Density) -> sp.Expr | None:
+    """One of a continuous response's two tails, if it is a factor of the density with its power raised."""
+    found = _Search(density).distribution_function(Directions("numerical"))
+    return found and found.pivot
 
 
 def sample_slope(density: Density) -> sp.Expr:
@@ -131,7 +135,7 @@ class _Search:
             return Directions("declared", *declared, standardised.stretches)
         if len(standardised.speeds) == count:
             return standardised
-        return self._distribution_function(standardised) or Directions("numerical", speeds=standardised.speeds)
+        return self.distribution_function(standardised) or Directions("numerical", speeds=standardised.speeds)
 
     def _conserves_mass(self, speed: sp.Expr, symbol: sp.Symbol) -> bool:
         """The continuity equation: a channel changes the density as moving the response at ``speed`` would."""
@@ -162,19 +166,10 @@ class _Search:
         drifts = ((drawn.diff(symbol) / (1 + drawn**2) + sp.atan(drawn) * law.diff(symbol)) for symbol in self.symbols)
         return all(np.allclose(density.probes.means(drift, law), 0.0, atol=1e-4) for drift in drifts)
 
-    @cached_property
-    def _scale_free_response(self) -> sp.Expr:
-        """The draw, in terms of the response."""
-        density = self.density
-        if density.support.lower == -math.inf:
-            return density.y
-        above = sp.log(density.y - sp.Rational(repr(density.support.lower)))
-        return above if density.upper == sp.oo else above - sp.log(density.upper - density.y)
-
     def _location_scale(self) -> Directions:
         """Standardise the response, its log or its logit: the best candidate, even if it suits only some channels."""
         density, best = self.density, Directions("location-scale")
-        drawn = self._scale_free_response
+        drawn = unconstrain(density.y, density.support)
         for centre, log_scale in self._standardisations():
             stretches = [sp.factor_terms(log_scale.diff(symbol)) for symbol in self.symbols]
             shifts = [centre.diff(symbol) for symbol in self.symbols]
@@ -217,7 +212,7 @@ class _Search:
         is_common = len(scales) <= 1 and all(a > 0 and stretch.is_number for a, stretch in scales.items())
         return scales if is_common else None
 
-    def _distribution_function(self, known: Directions) -> Directions | None:
+    def distribution_function(self, known: Directions) -> Directions | None:
         """A tail probability that is a factor of the density with its power raised, as it is for most lifetimes."""
         density, y, ell = self.density, self.density.y, self.density.log_density
         for hazard in self._hazards():

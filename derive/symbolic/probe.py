@@ -1,6 +1,7 @@
 """Numerical checks of symbolic results, at a few fixed points."""
 
 import math
+from collections.abc import Mapping, Sequence
 from functools import cache
 
 import mpmath
@@ -38,8 +39,9 @@ class Probes:
         columns: dict[sp.Symbol, Support],
         unbounded: list[sp.Symbol],
         where: sp.Basic = sp.true,
+        kinks: Sequence[sp.Expr] = (),
     ) -> None:
-        self.y, self.draw, self.support, self.upper = y, draw, support, upper
+        self.y, self.draw, self.support, self.upper, self.kinks = y, draw, support, upper, kinks
         self.points: list[dict[sp.Symbol, float]] = []
         for n, (working, count) in enumerate(zip(_RESPONSES, _COUNTS, strict=True)):
             candidates = (_point(n, attempt, unbounded, columns) for attempt in range(len(_VALUES) ** 2))
@@ -50,14 +52,19 @@ class Probes:
         self.symbols = list(self.points[0])
         self.sign = cache(self._sign)
 
-    def values(self, expression: sp.Expr) -> list[float]:
-        """The expression at each point, in high precision; NaN where it is not a finite real number."""
+    def values(self, expression: sp.Expr, moves: Mapping[sp.Symbol, sp.Expr] | None = None) -> list[float]:
+        """The expression at each point, in high precision; NaN where it is not a finite real number.
+
+        ``moves`` puts some symbols elsewhere first.
+        """
         function = sp.lambdify(self.symbols, plain(expression), "mpmath")
+        moved = moves and sp.lambdify(self.symbols, [plain(moves.get(s, s)) for s in self.symbols], "mpmath")
         values = []
         for point in self.points:
             try:
                 with mpmath.workdps(40):
-                    value = complex(function(*map(mpmath.mpf, point.values())))
+                    at = list(map(mpmath.mpf, point.values()))
+                    value = complex(function(*(moved(*at) if moved else at)))
             except (ArithmeticError, ValueError, TypeError, NameError):
                 value = complex(math.nan)
             values.append(value.real if value.imag == 0 and math.isfinite(value.real) else math.nan)
@@ -86,12 +93,26 @@ class Probes:
         function = sp.lambdify(self.symbols, [plain(integrand), plain(log_density)], ["scipy", "numpy"])
         means = []
         for point in self.points:
-            nodes, weights = response_grid(self.support, float(self.upper.subs(point)))
+            nodes, weights = self.grid(point)
             with np.errstate(all="ignore"):
                 values, logs = function(*(point | {self.draw: nodes}).values())
                 terms = (abs(nodes) < reach) * weights * np.real(values) * np.exp(np.real(logs))
             means.append(float(np.nansum(np.where(np.isinf(terms) & (abs(nodes) > 30), 0.0, terms))))
         return means
+
+    def grid(self, point: Mapping[sp.Symbol, float], breaks: Sequence[float] = ()) -> tuple[np.ndarray, np.ndarray]:
+        """Nodes and weights over the draw, with none across a kink or one of the ``breaks``."""
+        kinks = [complex(plain(kink).subs(point)) for kink in self.kinks]
+        breaks = [*breaks, *(kink.real for kink in kinks if kink.imag == 0)]
+        if self.support.integer or not breaks:
+            return response_grid(self.support, float(self.upper.subs(point)))
+        graded = np.arcsinh(breaks)[:, None] + np.outer([-0.1, 0.0, 0.1], 4.0 ** -np.arange(12)).ravel()  # for a cusp
+        edges, (x, w) = (
+            np.unique(np.r_[np.arange(-1200, 1201) / 20, graded.ravel()]),
+            np.polynomial.legendre.leggauss(8),
+        )
+        u = (edges[:-1, None] + np.diff(edges)[:, None] * (x + 1) / 2).ravel()
+        return np.sinh(u), np.cosh(u) * np.outer(np.diff(edges) / 2, w).ravel()
 
 
 def response_grid(support: Support, upper: float) -> tuple[np.ndarray, np.ndarray]:

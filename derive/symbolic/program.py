@@ -31,6 +31,7 @@ class Program:
     tilt: Tilt | None = None
     plug_in_effect: PlugInEffect | None = None  # how the effect that goes with the plug-in is found
     has_effect: bool = True
+    has_jacobian: bool = True
     weighting: Literal["information", "flow"] | None = None  # the orthogonal weight that an integral is under, if any
 
 

@@ -7,7 +7,7 @@ weight that it is averaged under matters little. The same step corrects a score 
 
 import sympy as sp
 
-from ..declaration import Parameter, Predictor
+from ..roles import Parameter, Predictor
 from .calculus import LAG_CHANNEL, Jacobian, Stratum, Vector
 from .density import Channel
 from .functions import guarded_inverse
@@ -138,7 +138,7 @@ def _constancy(paths: Independent, certain_ends: tuple[str, ...]) -> Program:
             chances.append(sp.S.Zero)
             continue
         ell = stratum.row(
-            f"ell_{name}", paths.shifted(density.log_density.subs(density.y, end), paths.gap_on_constant_path(end))
+            f"ell_{name}", paths.shifted(paths.expectations.log_chance_at(name), paths.gap_on_constant_path(end))
         )
         chances.append(
             one * stratum.scalar(f"chance_{name}", sp.exp(_PESSIMISM * stratum.total(ell)) / stratum.total(one))

@@ -47,7 +47,24 @@ def repertoire(expectations: Expectations, structure: Structure, orthogonal: Ort
     for paths in filter(None, [lagged] if density.lag else [independent, lagged]):
         _add_zse(found, Likelihoods(paths, structure), orthogonal)
         found.programs += [] if density.lag else projection_programs(paths, structure.certain_ends)
-    return found
+    return _for_pieces(found, structure.roughness) if structure.roughness else found
+
+
+def _for_pieces(found: Repertoire, roughness: str) -> Repertoire:
+    """Keep the programs that a jump in the curvature or the slope leaves valid.
+
+    A jump's own part of a derivative is in no formula, so where a score has one its derivative is left to differences.
+    """
+    fixed = ("flat", "declared", "orthogonal")
+    stems = {"ordinary", "profile", "integrated_tied", "contrast", "constancy", *fixed}
+    stems |= {"integrated", "projected"} if roughness == "bent" else set()
+    differenced = fixed if roughness == "kinked" else ("integrated", "integrated_tied", "projected")
+    programs = [
+        replace(program, jacobian=Jacobian(), has_jacobian=False) if program.name in differenced else program
+        for program in found.programs
+        if program.name in stems
+    ]
+    return replace(found, programs=programs, aliases={a: b for a, b in found.aliases.items() if b in stems}, flows=[])
 
 
 def _add_fixed_weights(found: Repertoire, likelihoods: Likelihoods, orthogonal: Orthogonal | None) -> None:
@@ -82,5 +99,12 @@ def _add_zse(found: Repertoire, likelihoods: Likelihoods, orthogonal: Orthogonal
         summary = "The log of the integral over an effect that is made orthogonal numerically, and its score"
         found.flows.append(likelihoods)
         found.programs.append(
-            replace(integrated[-1], name=f"flow{suffix}", summary=summary, jacobian=Jacobian(), weighting="flow")
+            replace(
+                integrated[-1],
+                name=f"flow{suffix}",
+                summary=summary,
+                jacobian=Jacobian(),
+                has_jacobian=False,
+                weighting="flow",
+            )
         )

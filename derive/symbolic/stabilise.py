@@ -9,9 +9,26 @@ from functools import cache, reduce
 
 import sympy as sp
 
-from .functions import expit, log1p, log1pexp, log_cloglog, log_ndtr, loggamma_step, ndtr
+from .functions import (
+    asinh,
+    cauchy_cdf,
+    choose,
+    expit,
+    log1p,
+    log1pexp,
+    log_cloglog,
+    log_log1pexp,
+    log_lower_gamma,
+    log_ndtr,
+    log_upper_gamma,
+    loggamma_step,
+    lower_gamma,
+    ndtr,
+    upper_gamma,
+)
 
-_HYPERBOLIC = (sp.sinh, sp.cosh, sp.tanh, sp.sech)
+_HYPERBOLIC = (sp.sinh, sp.cosh, sp.tanh, sp.sech, sp.coth, sp.csch)
+_TAILS = (expit, ndtr, cauchy_cdf, lower_gamma, upper_gamma)
 _LARGEST_TO_REFLECT = 120  # operations; a log-density is smaller, and a larger expression would take seconds
 
 
@@ -54,6 +71,10 @@ class Stabiliser:
             return log_ndtr(self.value(e.args[0]))
         if isinstance(e, expit):
             return -log1pexp(-e.args[0])
+        if isinstance(e, lower_gamma | upper_gamma):
+            return (log_lower_gamma if isinstance(e, lower_gamma) else log_upper_gamma)(0, *map(self.value, e.args))
+        if isinstance(e, choose):
+            return choose(self.value(e.args[0]), *map(self.log, e.args[1:]))
         if isinstance(e, sp.Piecewise):
             return sp.Piecewise(*((self.log(branch), condition) for branch, condition in e.args))
         if e.is_number:
@@ -95,7 +116,9 @@ class Stabiliser:
     def _log_of_stable(self, e: sp.Expr) -> sp.Expr:
         """log(e) for an ``e`` that is already stable, and so must not be expanded again."""
         exponentials, rest = sp.sift(sp.Mul.make_args(e), lambda factor: isinstance(factor, sp.exp), binary=True)
-        return sp.Add(*(factor.args[0] for factor in exponentials)) + sp.log(sp.Mul(*rest))
+        softened, rest = sp.sift(rest, lambda factor: isinstance(factor, log1pexp), binary=True)
+        logs = [*(factor.args[0] for factor in exponentials), *(log_log1pexp(*factor.args) for factor in softened)]
+        return sp.Add(*logs) + sp.log(sp.Mul(*rest))
 
     def _log_positive_sum(self, terms: list[sp.Expr]) -> sp.Expr:
         logs = sorted(map(self.log, terms), key=sp.default_sort_key)
@@ -121,7 +144,7 @@ def exponential(logarithm: sp.Expr) -> sp.Expr:
 
 
 def _standard_functions(e: sp.Expr) -> sp.Expr:
-    """Express factorials through gamma, error functions through ndtr and hyperbolic functions through exp."""
+    """Express each function through the few that have rules: gamma, exp, log and the distribution functions."""
     gamma = sp.gamma
     rules = {
         sp.factorial: lambda n: gamma(n + 1),
@@ -130,6 +153,11 @@ def _standard_functions(e: sp.Expr) -> sp.Expr:
         sp.RisingFactorial: lambda a, k: gamma(a + k) / gamma(a),
         sp.erf: lambda z: 2 * ndtr(sp.sqrt(2) * z) - 1,
         sp.erfc: lambda z: 2 * ndtr(-sp.sqrt(2) * z),
+        sp.lowergamma: lambda a, x: gamma(a) * lower_gamma(a, sp.log(x)),
+        sp.uppergamma: lambda a, x: gamma(a) * upper_gamma(a, sp.log(x)),
+        sp.atan: lambda z: sp.pi * (cauchy_cdf(z) - sp.S.Half),
+        sp.asinh: asinh,
+        sp.atanh: lambda z: (sp.log(1 + z) - sp.log(1 - z)) / 2,
     }
     for function, rule in rules.items():
         e = e.replace(function, rule)
@@ -150,17 +178,22 @@ def _is_exponential_divisor(e: sp.Expr) -> bool:
 
 
 def _complement(e: sp.Expr) -> sp.Expr:
-    """Use F(u) + F(-u) = 1, for a symmetric distribution function F, to leave one term of two."""
+    """Use the fact that a distribution's two tails add to 1, to leave one term of two."""
     if e.is_Add:
         for term in e.args:
             for factor in sp.Mul.make_args(term):
-                if isinstance(factor, expit | ndtr):
-                    scale, mirror = term / factor, factor.func(-factor.args[0])
+                if isinstance(factor, _TAILS):
+                    scale, mirror = term / factor, _other_tail(factor)
                     if -scale in e.args:
                         return e - term + scale - scale * mirror
                     if scale * mirror in e.args:
                         return e - term - scale * mirror + scale
     return e
+
+
+def _other_tail(tail: sp.Expr) -> sp.Expr:
+    other = {lower_gamma: upper_gamma, upper_gamma: lower_gamma}.get(tail.func)
+    return tail.func(-tail.args[0]) if other is None else other(*tail.args)
 
 
 @cache
@@ -173,7 +206,7 @@ def _cancel(e: sp.Expr) -> sp.Expr:
     for top in sorted(e.atoms(sp.loggamma), key=sp.default_sort_key):
         for bottom in sorted(e.atoms(sp.loggamma), key=sp.default_sort_key):
             a, b = bottom.args[0], top.args[0] - bottom.args[0]
-            if {top, -bottom} <= set(sp.Add.make_args(e)) and b.is_Symbol:
+            if {top, -bottom} <= set(sp.Add.make_args(e)) and (b.is_Symbol or (b.is_number and b > 0)):
                 e = e - top + bottom + loggamma_step(a, b)
     return e
 
@@ -182,7 +215,7 @@ def _reflect(e: sp.Expr, call: sp.Expr) -> sp.Expr:
     """Write log1pexp(u) as u + log1pexp(-u), for whichever part of its coefficient makes the other terms vanish."""
     (u,), marker = call.args, sp.Dummy()
     coefficient = sp.diff(e.xreplace({call: marker}), marker)
-    if coefficient == 0 or coefficient.has(marker, sp.Derivative, sp.Piecewise):
+    if coefficient == 0 or coefficient.has(marker, sp.Derivative, sp.Piecewise, choose):
         return e
     rest, coefficient = sp.expand_mul(e.xreplace({call: 0})), sp.expand_mul(coefficient)
     if rest.has(sp.nan, sp.zoo):

@@ -6,10 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 import sympy as sp
 
+from ...runtime.errors import DeclarationError
 from ...runtime.support import REAL
 from .density import Density
 from .expectation import Expectations
 from .functions import Expectation, Total, plain
+from .kinks import joins, roughness
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,14 @@ class Structure:
     canonical_slope: sp.Expr | None  # a, if the response is a count and enters with the predictor only as a eta y
     curvature_rate: sp.Expr | None  # c, if the curvature in the predictor is proportional to exp(c eta)
     informative_range: tuple[float, float] | None  # for a bounded count: where a row tells most, and the scale there
+    roughness: str | None = None  # "bent" or "kinked", if the curvature or the slope jumps as a channel moves
+    has_several_modes: bool = False  # whether a stratum's likelihood can
+    is_limited: bool = False  # by censoring or truncation
+
+    @property
+    def is_regular(self) -> bool:
+        """Whether the likelihood is as smooth in the parameters and the responses as r* needs."""
+        return not (self.roughness or self.is_limited)
 
     @property
     def exact_likelihood(self) -> str | None:
@@ -33,6 +43,12 @@ class Structure:
 
 
 def analyse(density: Density, expectations: Expectations) -> Structure:
+    rough = roughness(density)
+    if rough and not density.is_single_index:
+        raise DeclarationError(
+            f"The pieces of {density.model.name!r} move with its parameters, so it needs exactly one effect, "
+            "in its predictor."
+        )
     if not density.is_single_index:
         ends = tuple(_certain_ends(density)) if density.channels[0] in density.effects else ()
         invariant = sp.S.One if _are_location_and_scale(density) else None
@@ -41,9 +57,14 @@ def analyse(density: Density, expectations: Expectations) -> Structure:
     speed = _group_speed(density)
     is_group_effect = speed is not None and speed.is_number
     is_shift = is_group_effect or (solution is not None and not (solution - PHI).has(PHI))
+    if rough == "kinked" and not (is_group_effect and joins(density.log_density, density.eta)):
+        raise DeclarationError(
+            f"The slope of the density of {density.model.name!r} jumps as a parameter or the predictor moves. "
+            "That can be fitted only where the predictor shifts the response or its logarithm."
+        )
     return Structure(
         tuple(_certain_ends(density)),
-        _levels_off(density),
+        levels_off(density, density.log_density),
         solution,
         is_shift,
         is_group_effect,
@@ -51,7 +72,25 @@ def analyse(density: Density, expectations: Expectations) -> Structure:
         None if density.lag else _canonical_slope(density, expectations),
         _curvature_rate(density),
         _informative_range(density, expectations),
+        rough,
+        _has_several_modes(density, expectations),
     )
+
+
+def _has_several_modes(density: Density, expectations: Expectations) -> bool:
+    """Whether a row that has a best predictor is somewhere convex in it. An exponential family is taken not to be."""
+    if density.outcomes or expectations.family is not None:
+        return False
+    grid = np.sinh(np.linspace(-3.4, 3.4, 400))
+    curve = sp.lambdify(density.probes.symbols, plain(density.log_density), ["scipy", "numpy"])
+    for point in density.probes.points:
+        with np.errstate(all="ignore"):
+            heights = np.real(curve(*(point | {density.eta: grid}).values())) * np.ones_like(grid)
+            kept = heights > np.nanmax(heights) - 25.0
+            slopes = np.diff(heights[kept]) / np.diff(grid[kept])
+        if slopes.size > 2 and slopes[0] > 0 > slopes[-1] and (np.diff(slopes) > 1e-3 * np.abs(slopes).max()).any():
+            return True
+    return False
 
 
 PHI = sp.Symbol("phi", real=True)
@@ -72,19 +111,21 @@ def _certain_ends(density: Density) -> dict[str, list[int]]:
     if not density.support.integer:
         return {}
     ends = {"lower": sp.S.Zero} | ({"upper": density.upper} if density.upper != sp.oo else {})
-    found = {
-        name: [
-            direction
-            for direction, side in enumerate(_far_out(density, density.log_density.subs(density.y, end)))
-            if all(far > -1e-9 or far > 0.75 * near > -0.1 for near, far in side)
-        ]
-        for name, end in ends.items()
-    }
+    found = {name: becomes_certain(density, density.log_density.subs(density.y, end)) for name, end in ends.items()}
     return {name: directions for name, directions in found.items() if directions}
 
 
-def _levels_off(density: Density) -> bool:
-    return any(all(abs(far - near) < 1e-6 for near, far in side) for side in _far_out(density, density.log_density))
+def levels_off(density: Density, log_density: sp.Expr) -> bool:
+    return any(all(abs(far - near) < 1e-6 for near, far in side) for side in _far_out(density, log_density))
+
+
+def becomes_certain(density: Density, log_chance: sp.Expr) -> list[int]:
+    """The directions of the effect that take a chance to one: 0 for down and 1 for up."""
+    return [
+        direction
+        for direction, side in enumerate(_far_out(density, log_chance))
+        if all(far > -1e-9 or far > 0.75 * near > -0.1 for near, far in side)
+    ]
 
 
 def _group_speed(density: Density) -> sp.Expr | None:

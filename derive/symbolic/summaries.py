@@ -6,7 +6,7 @@ from collections import defaultdict
 import numpy as np
 import sympy as sp
 
-from .density import Density, constrain
+from .density import Density
 from .expectation import Expectations
 from .functions import Expectation, expectation
 from .stabilise import exponential
@@ -14,6 +14,8 @@ from .structure import Structure
 
 
 def row_functions(expectations: Expectations, structure: Structure) -> dict[str, dict[str, sp.Expr]]:
+    if structure.is_limited:
+        return {}
     variance, statistics = response_variance(expectations), sufficient_statistics(expectations.density)
     functions = {"variance": variance is not None and {"value": variance}, "statistics": statistics}
     return {name: outputs for name, outputs in functions.items() if outputs}
@@ -28,7 +30,7 @@ def response_variance(expectations: Expectations) -> sp.Expr | None:
         return sp.Mul(*map(exponential, density.outcomes))
     if family is not None and family.statistic_slope == 1:
         return family.mean.diff(density.eta) / family.slope
-    response = density.draw if density.support.integer else constrain(density.draw, density.support)
+    response = density.response_at(density.draw)
     limits = (25.0 if response.has(sp.exp) else 1e7, math.inf)
     near, far = (density.probes.means(response**2, density.draw_log_density, limit) for limit in limits)
     if not np.allclose(near, far, rtol=1e-3, atol=0):

@@ -48,7 +48,10 @@ def as_table(
     roles = Roles(
         **{role: add(role, values) for role, values in arrays.items() if values is not None},
         cluster=[add("cluster", values) for values in ways] or None,
-        columns={name: add(name, values) for name, values in (columns or {}).items()},
+        columns={
+            name: values if isinstance(values, int | float) else add(name, values)
+            for name, values in (columns or {}).items()
+        },
         formulas={name: further(f) for name, f in formulas.items()} if isinstance(formulas, Mapping) else formulas,
     )
     if len({len(values) for values in table.values()}) > 1:

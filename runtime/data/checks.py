@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -57,7 +58,7 @@ def require_within(
     model: CompiledModel,
     index: pd.Index,
     columns: Mapping[str, np.ndarray],
-    labels: Mapping[str, str],
+    labels: Mapping[str, Any],
 ) -> None:
     if not (inside := support.contains(values, columns)).all():
         row, others = int(np.argmin(inside)), int((~inside).sum()) - 1

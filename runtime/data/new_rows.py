@@ -11,7 +11,7 @@ from ..compiled import CompiledModel
 from ..errors import DataError
 from ..wording import quoted
 from . import frames
-from .checks import require_within
+from .columns import column_values, labels
 from .declared_lag import lag_label, with_declared_lag
 from .formula import Formula, column_term, variables
 from .predictors import Linear, Predictors, total_offset, total_offsets
@@ -54,15 +54,15 @@ class Rows(Predictors):
 
 def new_rows(model: CompiledModel, sample: Sample, data: Any, kind: str, strict: bool) -> Rows:
     """What a ``kind`` of prediction needs. If ``strict``, an unseen level raises."""
-    formula, labels = sample.formula, sample.roles.columns or {}
+    formula, sources = sample.formula, sample.roles.columns or {}
     require_rowwise(formula, sample.terms, sample.frame)
     read = model.functions["mean"].inputs if kind == "mean" else ()
-    bound = {name: labels[name] for place, name in enumerate(model.columns) if place in read}
+    bound = {name: sources[name] for place, name in enumerate(model.columns) if place in read}
     needed = [name for term in formula.every_term for name in variables(term)]
-    needed += [*formula.slopes, *formula.strata, *bound.values()] if kind != "index" else []
+    needed += [*formula.slopes, *formula.strata, *labels(bound, model)] if kind != "index" else []
     takes_lag = "lag" in model.supplied and kind == "mean"
     starts = "first" in model.supplied and lag_label(formula) not in frames.names(data)
-    frame = _table(model, sample, data, needed + [lag_label(formula)] * takes_lag)
+    frame = _table(model, sample, data, needed + labels(bound) + [lag_label(formula)] * takes_lag)
     index, kept = frame.index, None
     if gaps := frames.incomplete(frame, needed + [lag_label(formula)] * (takes_lag and not starts)):
         kept = np.flatnonzero(~np.logical_or.reduce(list(gaps.values())))
@@ -73,10 +73,7 @@ def new_rows(model: CompiledModel, sample: Sample, data: Any, kind: str, strict:
     for name, rows in unknown.items():
         if strict or (rows.all() and _differ_in_type(sample, frame, name)):
             raise DataError(f"Row {quoted(frame.index[np.argmax(rows)])} has a level of {name!r} that the fit did not.")
-    columns = {name: np.zeros(len(frame)) for name in sample.columns}
-    for name, label in bound.items():
-        columns[name] = single(column_term(label), frame, "column")
-        require_within(model.columns[name], columns[name], f"Column {label!r}", model, frame.index, columns, labels)
+    columns = {name: np.zeros(len(frame)) for name in sample.columns} | column_values(model, bound, frame)
     if takes_lag:
         columns["(lag)"] = frame[lag_label(formula)].to_numpy(np.float64, na_value=np.nan)
     numbers, unseen = (

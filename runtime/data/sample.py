@@ -12,8 +12,10 @@ from ..compiled import CompiledModel
 from ..errors import DataError, OptionError
 from ..wording import listed, quoted
 from . import frames
-from .checks import Omission, bind_columns, complete_rows, require_within
+from .censoring import EXACT, SIDE, Censored, sides
+from .checks import Omission, complete_rows, require_within
 from .clusters import Way, cluster_columns, ways
+from .columns import Bound, bind, column_values, labels
 from .declared_lag import lag_columns, lag_label, with_declared_lag
 from .dynamics import LaggedResponse, find_lag
 from .formula import Formula, column_term
@@ -34,7 +36,7 @@ class Roles:
     offset: str | None = None
     cluster: str | Sequence[str] | None = None
     time: str | None = None
-    columns: Mapping[str, str] | None = None
+    columns: Bound | None = None
     freq_weights: str | None = None
     sampling_weights: str | None = None
     formulas: Mapping[str, str | Formula] | None = None
@@ -66,10 +68,11 @@ class Sample(Predictors):
     roles: Roles = Roles()  # with a column for every one that the model declares
     second_way: Way | None = None  # of clustering
     is_fractional: bool = False  # whether a count has other values too, so that the model holds only for its mean
-    notes: tuple[str, ...] = ()  # on levels that have no coefficient
+    notes: tuple[str, ...] = ()  # on levels that have no coefficient, and on censoring
     written: Formula | None = None  # the formula before any declared lag was added
     calendar: pd.Series | None = None  # the distinct times, where lags depend on them
     further: dict[str, Linear] = field(default_factory=dict)  # predictors
+    censored: Censored | None = None  # if the model has censoring or truncation
 
     @property
     def is_ordinary(self) -> bool:
@@ -147,22 +150,42 @@ class Sample(Predictors):
         if lag := self.lag:
             table, name = (columns, "(lag)") if lag.position is None else (covariates, lag.name)
             table[name] = np.where(lag.previous < 0, table[name], y[lag.previous])
-        return replace(self, y=y, covariates=covariates, columns=columns, unfit=None, is_fractional=False)
+        sample = replace(self, y=y, covariates=covariates, columns=columns, unfit=None, is_fractional=False)
+        return sample if self.censored is None else sample.under(self.censored.with_response(y))
+
+    def under(self, censored: Censored) -> "Sample":
+        ends = {} if self.is_ordinary else censored.ends
+        return replace(self, columns=self.columns | {SIDE: censored.side}, ends={**ends}, censored=censored)
+
+    def in_full_view(self, complete: CompiledModel) -> "Sample":
+        """For the model without censoring, where nothing is censored."""
+        columns = {k: v for k, v in self.columns.items() if k in complete.columns or k.strip("()") in complete.supplied}
+        ends = {
+            end: (f"{complete.response.lower:g}", complete.response.lower)
+            for end in complete.certain_ends
+            if self.formula.strata
+        }
+        return replace(self, columns=columns, ends={**ends}, censored=None)
 
 
-def choose(model: CompiledModel, formula: Formula, data: Any, roles: Roles, find_lags: bool) -> Sample:
-    """With ``find_lags``, a covariate that is the previous response is marked as such or refused."""
+def choose(
+    model: CompiledModel, formula: Formula, data: Any, roles: Roles, find_lags: bool, is_drawn: bool = False
+) -> Sample:
+    """With ``find_lags``, a covariate that is the previous response is marked as such or refused.
+
+    With ``is_drawn``, the response only stands in for one that will be simulated.
+    """
     require_suited(model, formula)
     _require_names(roles)
     formula = with_further(model, formula, roles.formulas)
-    bound = bind_columns(model, roles.columns or {})
+    bound = bind(model, roles.columns or {}, frames.names(data) if model.defaults else ())
     if roles.offset is not None:
         formula = replace(formula, offsets=(*formula.offsets, column_term(roles.offset)))
     weights = [name for name in (roles.freq_weights, roles.sampling_weights) if name is not None]
     clusters = {} if roles.cluster is None else cluster_columns(roles.cluster, frames.names(data))
     keywords = [*formula.strata, *(name for way in clusters.values() for name in way), *weights]
     keywords, written = keywords if roles.time is None else [*keywords, roles.time], formula
-    frame, period = frames.select(data, [*formula.sources, *keywords, *bound.values()]), None
+    frame, period = frames.select(data, [*formula.sources, *keywords, *labels(bound)]), None
     if not len(frame):
         raise DataError("The data have no rows.")
     if model.lag_parameter or "lag" in model.supplied:
@@ -175,11 +198,11 @@ def choose(model: CompiledModel, formula: Formula, data: Any, roles: Roles, find
             f"{listed(formula.lags)} needs the column that orders each stratum's rows. Name it with time=."
         )
     whole = frame
-    frame, kept, missing = complete_rows(frame, [*formula.variables, *keywords, *bound.values()])
+    frame, kept, missing = complete_rows(frame, [*formula.variables, *keywords, *labels(bound, model)])
     while True:
         timing = period if period is None or kept is None else period[kept]
         if (unusable := next(_weightless(frame, weights, roles), None)) is None:
-            sample = _assemble(model, formula, frame, bound, roles, timing, clusters)
+            sample = _assemble(model, formula, frame, bound, roles, timing, clusters, is_drawn)
             if (unusable := next(unusable_levels(sample), None)) is None:
                 break
         reason, rows = unusable
@@ -197,6 +220,11 @@ def choose(model: CompiledModel, formula: Formula, data: Any, roles: Roles, find
     if lag:
         values = sample.columns["(lag)"] if lag.position is None else sample.covariates[lag.name]
         require_within(model.response, values, f"The lag {lag.name!r}", model, frame.index, sample.columns, bound)
+        if sample.censored is not None and not sample.censored.is_idle:
+            raise OptionError(
+                f"No correction allows for both censoring and the lagged response {lag.name!r}. "
+                "method='profile' fits them without one."
+            )
         if sample.frequencies is not None:
             raise OptionError(f"freq_weights repeats rows, which has no meaning with the lag {lag.name!r}.")
     return replace(
@@ -205,7 +233,10 @@ def choose(model: CompiledModel, formula: Formula, data: Any, roles: Roles, find
         missing=missing,
         kept=kept,
         roles=replace(roles, columns=bound),
-        notes=tuple(lost_levels(sample, whole)),
+        notes=(
+            *lost_levels(sample, whole),
+            *(sample.censored.notes(sample.response, bound) if sample.censored else ()),
+        ),
         written=written,
         calendar=whole[roles.time].drop_duplicates().dropna() if formula.lags else None,
     )
@@ -227,15 +258,16 @@ def _assemble(
     model: CompiledModel,
     formula: Formula,
     frame: pd.DataFrame,
-    bound: dict[str, str],
+    bound: Bound,
     roles: Roles,
     period: np.ndarray | None,
     clusters: dict[str, list[str]],
+    is_drawn: bool,
 ) -> Sample:
     y = single(formula.response, frame, "response")
-    columns = {name: single(column_term(label), frame, "column") for name, label in bound.items()}
-    for name, support in model.columns.items():
-        require_within(support, columns[name], f"Column {bound[name]!r}", model, frame.index, columns, bound)
+    columns, side = column_values(model, bound, frame), np.full(y.size * bool(model.limits), EXACT)
+    if model.limits and not is_drawn:
+        y, side = sides(model, y, columns, bound, frame.index, str(formula.response))
     subject, takes_fractions = f"The response {str(formula.response)!r}", is_log_linear(model)
     if not takes_fractions:
         require_within(model.response, y, subject, model, frame.index, columns, bound)
@@ -249,7 +281,7 @@ def _assemble(
     if "share" in model.supplied:
         columns["(share)"] = np.zeros(y.size)
     ends = {
-        end: (bound[str(model.response.upper)] if np.ndim(value) else f"{value:g}", value)
+        end: (str(bound[str(model.response.upper)]) if np.ndim(value) else f"{value:g}", value)
         for end, value in model.response.ends(columns).items()
         if end in model.certain_ends and formula.strata
     }
@@ -273,6 +305,10 @@ def _assemble(
         frequencies=None if roles.freq_weights is None else weight_values(frame, roles.freq_weights, whole=True),
         weights=None if roles.sampling_weights is None else stratum_weights(frame, roles.sampling_weights, strata),
     )
+    if model.limits:
+        weights = np.ones(y.size) if sample.frequencies is None else sample.frequencies
+        weights = weights if sample.weights is None else weights * sample.weights[strata.codes]
+        sample = sample.under(Censored(model, y, columns | {SIDE: side}, weights))
     require_few_levels(sample, model.is_bounded)  # before its dummies take any memory
     terms = Terms.of(formula.terms, frame, None if sample.has_effect else formula.intercept and bool(model.predictor))
     if clash := terms.columns.keys() & {*model.parameters, model.lag_parameter}:

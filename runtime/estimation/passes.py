@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple, NoReturn
 import numpy as np
 
 from ..compiled import Kernel
+from ..data.censoring import NO_LIMITS
 from ..errors import ConvergenceError
 from ..kernels import layout
 from ..kernels.conditioning import conditioning_slots
@@ -168,6 +169,7 @@ class Objective:
             self.problem.counts if self.name == "conditional" else 0,
             self.weight,
             *(_DRAFT if draft else _FEW_STRATA if design.strata < 2_000 else many),
+            NO_LIMITS if self.problem.sample.censored is None else self.problem.sample.censored.law,
         )
 
     def checked(self, psi: np.ndarray, near: Evaluation | None = None, draft: bool = False) -> Evaluation:

@@ -58,6 +58,8 @@ class Problem:
     @classmethod
     def of(cls, model: CompiledModel, sample: Sample, threads: int) -> "Problem":
         """The problem on the strata that carry information."""
+        if model.complete is not None and (sample.censored is None or sample.censored.is_idle):
+            sample, model = sample.in_full_view(model.complete), model.complete
         require_information(sample)
         parameters = parameters_of(model, sample)
         if not parameters.names:

@@ -69,6 +69,7 @@ def choose_method(problem: Problem, options: Options) -> tuple[str, str]:
 def require_support(problem: Problem, method: str, options: Options) -> None:
     """Refuse a method that does not allow for the sample's lag or its several effects."""
     name, lag = problem.model.name, problem.sample.lag
+    _require_smooth_enough(problem, method, options)
     if method == "profile":
         return
     if problem.has_several_effects:
@@ -94,6 +95,29 @@ def require_support(problem: Problem, method: str, options: Options) -> None:
         raise OptionError(
             f"The chosen method takes rows as independent, so it cannot be used with the lagged response {lag.name!r}. "
             "Use 'auto'."
+        )
+
+
+def _require_smooth_enough(problem: Problem, method: str, options: Options) -> None:
+    model = problem.model
+    if model.roughness is None:
+        return
+    is_kinked = model.roughness == "kinked"
+    cause = f"The {'slope' if is_kinked else 'curvature'} of the {model.name} log-density jumps, so"
+    if (
+        problem.has_several_effects
+        or (problem.sample.lag and method != "profile")
+        or (is_kinked and problem.sample.is_ordinary)
+    ):
+        raise OptionError(f"{cause} its formula must have strata, with no slopes and no lagged response.")
+    usable = ("conditional", "integrated", "orthogonal", *(() if is_kinked else ("projected", "profile")))
+    if (
+        method not in usable
+        or options.integration == "laplace"
+        or (is_kinked and not options.weight_is("auto", "constant", "declared", "invariant"))
+    ):
+        raise OptionError(
+            f"{cause} that method cannot fit it. Leave method, integration and weight_function at 'auto'."
         )
 
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..compiled import CompiledModel
+from ..data.censoring import limit
 from ..data.new_rows import Rows
 from ..errors import OptionError
 from ..rows import Values, evaluate
@@ -46,8 +47,13 @@ def mean_at(model: CompiledModel, rows: Rows, channels: list[Values]) -> dict[st
     found = {name: np.broadcast_to(values, rows.size) for name, values in found.items()}
     if not is_finite.all():
         lower, upper = model.response.ends(rows.columns).values()
-        limit = np.where((eta > 0) == (found["d0"] >= 0), upper, lower)
-        found["value"] = np.where(is_finite, found["value"], np.where(np.isinf(eta), limit, np.nan))
+        if model.limits.keys() <= {"left", "right"}:  # the mean is of the recorded response
+            lower, upper = (
+                np.maximum(lower, limit(model, rows.columns, "left")),
+                np.minimum(upper, limit(model, rows.columns, "right")),
+            )
+        end = np.where((eta > 0) == (found["d0"] >= 0), upper, lower)
+        found["value"] = np.where(is_finite, found["value"], np.where(np.isinf(eta), end, np.nan))
     return found
 
 

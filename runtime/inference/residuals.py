@@ -21,6 +21,12 @@ def residuals(effects: Effects, kind: str) -> np.ndarray:
     """One for each row of the sample. Those of a constant stratum are zero, since it is fitted exactly."""
     if effects.model.predictor is None and kind != "response":
         raise OptionError(f"The {effects.model.name} model has no predictor, so it has only response residuals.")
+    if (
+        kind != "score"
+        and effects.model.limits
+        and (kind != "response" or effects.model.limits.keys() - {"left", "right"})
+    ):
+        raise OptionError(f"Censoring or truncation leaves no {kind} residuals here. Use kind='score'.")
     (eta, *others), is_finite = finite(effects.fitted)
 
     def density(predictor: Values, y: Values) -> dict[str, np.ndarray]:

@@ -62,6 +62,7 @@ class Point(NamedTuple):
     spacing: float  # between the central nodes, in standard deviations
     drop: float  # how far the log-integrand has fallen at the outer nodes
     tolerance: float  # the gap between two interleaved rules above which nodes are added
+    censoring: np.ndarray  # (limits, 2): the right limits that a row may have, on the draw's scale, and their chances
 
 
 class Membership(NamedTuple):

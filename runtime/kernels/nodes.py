@@ -8,10 +8,11 @@ Each lane has its own nodes, and idles once they are done. So no stratum's resul
 
 from typing import NamedTuple
 
-from ..simd.elementary import INF, exp, log
+from ..simd.elementary import INF, exp
 from ..simd.jit import inline, subroutine
-from ..simd.lanes import Lanes, any_lane, floor, largest, maximum, minimum, splat, sqrt, where
+from ..simd.lanes import Lanes, any_lane, floor, largest, maximum, minimum, splat, where
 from ..simd.normal import ndtr
+from ..simd.special import asinh
 from .layout import DIVERGENT, FINE, NO_MODE, UNRESOLVED
 
 _LINEAR_RANGE = 3.0  # nodes are about evenly spaced within this many standard deviations
@@ -36,8 +37,10 @@ class Grid(NamedTuple):
 
 
 @inline
-def _asinh(x: Lanes) -> Lanes:
-    return log(x + sqrt(1.0 + x * x))
+def spread_grid(mode: Lanes, scale: Lanes, first: Lanes, span: Lanes, spacing: Lanes) -> Grid:
+    counts = maximum(2.0 + floor(where(span < INF, span, 0.0) * (_LINEAR_RANGE / spacing)), _FEWEST_NODES)
+    stride, zero = span / (counts - 1.0), splat(0.0)
+    return Grid(mode, scale, first, stride, 0, int(largest(counts)), counts, zero, zero, zero, zero, zero, zero)
 
 
 @subroutine
@@ -46,17 +49,20 @@ def place_grid(mode: Lanes, sd: Lanes, left: Lanes, right: Lanes, spacing: float
     limit = minimum(0.15 * (left + right), widest)  # a flat top says nothing of the width
     sd = where(sd < limit, sd, limit)
     scale = _LINEAR_RANGE * sd
-    first = -_asinh(left / scale)
-    span = _asinh(right / scale) - first
-    counts = maximum(2.0 + floor(where(span < INF, span, 0.0) * (_LINEAR_RANGE / spacing)), _FEWEST_NODES)
-    stride, zero = span / (counts - 1.0), splat(0.0)
-    return Grid(mode, scale, first, stride, 0, int(largest(counts)), counts, zero, zero, zero, zero, zero, zero)
+    first = -asinh(left / scale)
+    return spread_grid(mode, scale, first, asinh(right / scale) - first, splat(spacing))
+
+
+@inline
+def node_place(grid: Grid) -> Lanes:
+    """u at the current node. An idle lane stays at its last."""
+    return grid.first + maximum(minimum(grid.counts - 1.0, grid.node), 0.0) * grid.stride
 
 
 @inline
 def grid_node(grid: Grid) -> tuple[Lanes, Lanes]:
     """The current node, and dx/du there. In an idle lane that is zero."""
-    up = exp(grid.first + maximum(minimum(grid.counts - 1.0, grid.node), 0.0) * grid.stride)
+    up = exp(node_place(grid))
     down = 1.0 / up
     slope = where(grid.counts > grid.node, 0.5 * grid.scale * (up + down), 0.0)
     return grid.mode + 0.5 * grid.scale * (up - down), slope

@@ -14,14 +14,20 @@ from .estimates import Estimates
 
 
 class Replicates(Estimates):
-    def simulate(self, seed: int | None = None) -> pd.Series:
+    def simulate(self, seed: int | None = None) -> pd.Series | pd.DataFrame:
         """New responses for the complete rows, at the estimates and with each effect drawn from its posterior.
 
         Several effects a stratum, and the effect of a model that declares a lag outside its predictor, stay at their
-        estimates, and a stratum that was set aside for lack of one keeps its responses.
+        estimates, and a stratum that was set aside for lack of one keeps its responses. Under censoring with a
+        column of events, the result is a table of the two.
         """
         sample = self._problem.sample
-        return pd.Series(next(self._responses(seed)), sample.frame.index, name=sample.response)
+        drawn = pd.Series(next(self._responses(seed)), sample.frame.index, name=sample.response)
+        if sample.censored is None:
+            return drawn
+        return sample.censored.as_data(
+            drawn, slice(None), (sample.roles.columns or {}).get(sample.censored.model.limits.get("event", ""), 1.0)
+        )
 
     def estimate_bias(self, replications: int = 200, seed: int | None = 0) -> pd.DataFrame:
         """The bias that remains on this design, from refitting responses simulated at the estimates.

@@ -52,6 +52,18 @@ def table(typing_context: Any, array: Any, first_row: Any) -> Any:
     return _table(array, types.intp), emit
 
 
+@intrinsic
+def from_row(typing_context: Any, whole: Any, first_row: Any) -> Any:
+    """The rows of a table from ``first_row`` on."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        view = cgutils.create_struct_proxy(_table)(context, builder, value=values[0])
+        view.data = builder.gep(view.data, [builder.mul(values[1], view.width)])
+        return view._getvalue()
+
+    return _table(_table, types.intp), emit
+
+
 def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     view = cgutils.create_struct_proxy(_table)(context, builder, value=values[0])
     indices = zip(cgutils.unpack_tuple(builder, values[1]), signature.args[1], strict=True)

@@ -12,6 +12,7 @@ from ..inference.effect_law import EffectLaw
 from ..inference.sampling import Law
 from ..kernels.layout import MIXTURE, MODE, Space
 from ..kernels.weights import log_weights
+from ..rows import evaluate
 from ..simd.tables import allocate
 from .paths import draw_paths, generator
 
@@ -44,7 +45,11 @@ def _posterior_draws(law: EffectLaw, psi: np.ndarray, rng: np.random.Generator) 
     observed = sample.y if support.integer else support.working(sample.y)
 
     def log_posterior(values: np.ndarray) -> np.ndarray:
-        rows = Law(problem.model, sample.columns, [index + values[codes], *common]).log_density(observed)
+        channels = [index + values[codes], *common]
+        if problem.model.limits:
+            rows = evaluate(problem.model, "log_density", sample.columns, channels, sample.y)["value"]
+        else:  # this spares the derivatives
+            rows = Law(problem.model, sample.columns, channels).log_density(observed)
         return sample.totals(rows) + effect_log_weights(law, values)
 
     height, steps = log_posterior(effects), _WARM_UP

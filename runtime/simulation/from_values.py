@@ -1,7 +1,7 @@
 """Responses on a user's design, at parameters and effects that they choose."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -39,7 +39,9 @@ class Truth:
         given = (
             table[name].fillna(neutral) if name in table and is_dynamic else pd.Series(neutral, table.index, name=name)
         )
-        sample = choose(model, formula, table.assign(**{name: given}), roles, find_lags=True)
+        sample = choose(
+            model, formula, table.assign(**{name: given}), _without_events(model, roles), find_lags=True, is_drawn=True
+        )
         if sample.lag and roles.time is not None:
             _require_complete_series(table, formula, roles.time, name)
         supports = dict.fromkeys(["effect"] * sample.has_effect + list(sample.slopes), REAL) | dict(model.effects)
@@ -63,13 +65,24 @@ class Truth:
         channels = row_channels(self.sample, self.psi, effects, len(self.model.effects))
         return draw_paths(self.model, self.sample, self.psi, channels, rng, paths)
 
-    def in_data(self, y: np.ndarray) -> pd.Series:
+    def in_data(self, y: np.ndarray) -> pd.Series | pd.DataFrame:
         """Drawn responses in every row of the data. A row that is conditioned on keeps its own, and others are NaN."""
         kept, values = self.sample.kept, np.full(len(self.given), np.nan)
         if self.sample.lag:
             values[:] = self.given
-        values[slice(None) if kept is None else kept] = y
-        return pd.Series(values, self.given.index, name=self.given.name)
+        values[rows := slice(None) if kept is None else kept] = y
+        series = pd.Series(values, self.given.index, name=self.given.name)
+        return series if self.sample.censored is None else self.sample.censored.as_data(series, rows)
+
+
+def _without_events(model: CompiledModel, roles: Roles) -> Roles:
+    """Events and intervals are part of the response, so they are not read."""
+    drawn = {name: 1.0 for part, name in model.limits.items() if part in ("event", "until")}
+    if isinstance(roles.columns, Mapping) and (given := drawn.keys() & roles.columns.keys()):
+        raise OptionError(
+            f"{listed(given)} is part of what is drawn. To simulate censoring, give each row's limit in columns."
+        )
+    return replace(roles, columns={**drawn, **(roles.columns or {})}) if drawn else roles
 
 
 def _require_complete_series(table: pd.DataFrame, formula: Formula, time: str, response: str) -> None:

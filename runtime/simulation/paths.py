@@ -71,4 +71,4 @@ def draw_paths(
             y[:, rows] = Law(model, columns, moved).sample(rng).reshape(paths, -1)
     if not (np.abs(y) < (2.0**52 if model.response.integer else 1e150)).all():
         raise ConvergenceError(f"Responses drawn from the {model.name} model at these parameters grow without bound.")
-    return y
+    return y if sample.censored is None else sample.censored.recorded(y)

@@ -1,0 +1,193 @@
+"""Censored and truncated responses: which rows are hidden and how, and the law of the limits that are not known."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from ..compiled import CompiledModel
+from ..errors import DataError
+from ..wording import quoted
+from .columns import Bound
+
+SIDE = "(side)"  # the supplied column, with these values
+LEFT, EXACT, RIGHT, INTERVAL = -1.0, 0.0, 1.0, 2.0
+
+NO_LIMITS = np.array([[np.inf, 1.0]])
+_GROUPS = 8  # of the censored rows, each of which stands for one limit in an expectation
+_ROUNDING = 2e-7  # of a limit that was stored in single precision
+
+Columns = Mapping[str, np.ndarray]
+
+
+def limit(model: CompiledModel, columns: Columns, part: str) -> np.ndarray | float:
+    """A part's value in each row, or the one at which it would not apply."""
+    return columns[model.limits[part]] if part in model.limits else _unused(model, part)
+
+
+def _unused(model: CompiledModel, part: str) -> float:
+    support = model.response
+    return support.lower - support.integer if part in ("left", "above") else float(support.upper)
+
+
+def sides(
+    model: CompiledModel, y: np.ndarray, columns: Columns, bound: Bound, index: pd.Index, response: str
+) -> tuple[np.ndarray, np.ndarray]:
+    """The recorded responses as kernels take them, and each row's side."""
+    left, right, above, below = (limit(model, columns, part) for part in ("left", "right", "above", "below"))
+    read = {part: source for part, name in model.limits.items() if isinstance(source := bound[name], str)}
+
+    def refuse(rows: np.ndarray, part: str, words: str) -> None:
+        if rows.any():
+            row, name = int(np.argmax(rows)), model.limits[part]
+            source = f"in {read[part]!r}" if part in read else f"which columns={{{name!r}: ...}} sets"
+            raise DataError(
+                f"{response!r} is {y[row]:.10g} in row {quoted(index[row])}, "
+                f"{words} of {columns[name][row]:.10g}, {source}."
+            )
+
+    for end in (left, right):
+        y = np.where(np.isfinite(end) & (np.abs(y - end) <= _ROUNDING * np.abs(end)), end, y)
+    is_inside = (y > model.response.lower - model.response.integer) & (y < model.response.upper)
+    if "left" in model.limits and "right" in model.limits:
+        refuse(np.asarray(left >= right), "left", "and its right limit is not above its left limit")
+    refuse(is_inside & (y < left), "left", "below its limit")
+    refuse(is_inside & (y > right), "right", "above its limit")
+    side = np.where(y == left, LEFT, np.where((y == right) & ("event" not in read), RIGHT, EXACT))
+    if "event" in model.limits:
+        side = np.where(columns[model.limits["event"]] == 0, RIGHT, side)
+    if "until" in read:
+        until = columns[model.limits["until"]]
+        refuse(until < y, "until", "above its interval's end")
+        is_open = (y == np.maximum(above, model.response.lower)) & (until > y) & (until < model.response.upper)
+        side = np.where(
+            until == y, side, np.where(until == model.response.upper, RIGHT, np.where(side == RIGHT, RIGHT, INTERVAL))
+        )
+        y, side = np.where(is_open, until, y), np.where(is_open, LEFT, side)
+    is_at = model.response.integer
+    refuse(is_inside & ((y < above) | (is_at & (y == above))), "above", "not above its truncation")
+    refuse(is_inside & ((y > below) | ((is_at | (side == RIGHT)) & (y == below))), "below", "not below its truncation")
+    return y, side
+
+
+@dataclass(frozen=True)
+class Censored:
+    """The censoring of one sample."""
+
+    model: CompiledModel
+    y: np.ndarray
+    columns: Columns
+    weights: np.ndarray  # of the rows
+
+    @property
+    def side(self) -> np.ndarray:
+        return self.columns[SIDE]
+
+    def _limit(self, part: str) -> np.ndarray | float:
+        return limit(self.model, self.columns, part)
+
+    @cached_property
+    def is_lost(self) -> np.ndarray:
+        """The rows that are censored on the right before any known limit."""
+        return (self.side == RIGHT) & (self.y < self._limit("right"))
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether nothing is hidden or could have been, so that the response is in full view."""
+        parts = ("left", "right", "above", "below")
+        return not (self.side.any() or any(np.any(self._limit(part) != _unused(self.model, part)) for part in parts))
+
+    @cached_property
+    def kaplan_meier(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The values at which rows are lost, the weight lost at each, and the chance of lasting past each."""
+        times, places = np.unique(self.y[self.is_lost], return_inverse=True)
+        lost = np.bincount(places, self.weights[self.is_lost], times.size)
+
+        def beyond(values: np.ndarray, side: str = "left") -> np.ndarray:
+            passed = np.bincount(np.searchsorted(times, values, side), self.weights, times.size + 1)  # type: ignore[call-overload]
+            return np.cumsum(passed[::-1])[::-1][1:]
+
+        last = np.where(
+            self.side == INTERVAL, self._limit("until"), self.y
+        )  # an event comes before a loss at the same time
+        at_risk = (
+            beyond(last)
+            + lost
+            - (beyond(self.columns[self.model.limits["above"]], "right") if "above" in self.model.limits else 0.0)
+        )
+        # Under truncation rows may enter after all the earlier ones are lost, so some chance is always left.
+        return times, lost, np.cumprod(np.maximum(1.0 - lost / np.maximum(at_risk, lost), 1e-6))
+
+    @cached_property
+    def law(self) -> np.ndarray:
+        """That estimate as ``Point.censoring``: a few groups, each at its mean on the scale without bounds."""
+        if not self.is_lost.any():
+            return NO_LIMITS
+        times, lost, lasting = self.kaplan_meier
+        chances = -np.diff(lasting, prepend=1.0)
+        # No group has too many of the lost rows, or too much of the chance.
+        measure = (lost / lost.sum() + chances / chances.sum()) / 2
+        groups = np.unique(np.floor((np.cumsum(measure) - measure / 2) * _GROUPS + 1e-9), return_inverse=True)[1]
+        masses = np.maximum(np.bincount(groups, chances), 1e-300)
+        means = np.bincount(groups, chances * self.model.response.working(times)) / masses
+        return np.vstack([np.column_stack([means, masses]), [np.inf, max(lasting[-1], 1e-300)]])
+
+    @cached_property
+    def right_limits(self) -> np.ndarray | float:
+        """A limit for each row, to simulate with. One that is unknown is drawn from beyond the row's response."""
+        if not self.is_lost.any():
+            return self._limit("right")
+        times, _, lasting = self.kaplan_meier
+        reached = np.r_[1.0, lasting][np.searchsorted(times, self.y)]
+        drawn = np.r_[times, np.inf][np.searchsorted(-lasting, -reached * np.random.default_rng(0).random(self.y.size))]
+        return np.minimum(np.where(self.is_lost, self.y, drawn), self._limit("right"))
+
+    def recorded(self, drawn: np.ndarray) -> np.ndarray:
+        """What would be recorded of responses that were drawn in full."""
+        return np.clip(drawn, self._limit("left"), self.right_limits)
+
+    def with_response(self, y: np.ndarray) -> "Censored":
+        side = np.where(y == self._limit("left"), LEFT, np.where(y == self.right_limits, RIGHT, EXACT))
+        return Censored(self.model, y, {**self.columns, SIDE: side}, self.weights)
+
+    def as_data(self, y: pd.Series, rows: np.ndarray | slice, label: str | float = 1.0) -> pd.Series | pd.DataFrame:
+        """Simulated responses, with a column of events if the model has one and some ``rows`` have a limit."""
+        if "event" not in self.model.limits or np.all(self.right_limits == self.model.response.upper):
+            return y
+        events = np.full(len(y), np.nan)
+        events[rows] = y.to_numpy()[rows] != self.right_limits
+        return y.to_frame().assign(**{label if isinstance(label, str) else self.model.limits["event"]: events})
+
+    @property
+    def ends(self) -> dict[str, tuple[str, np.ndarray]]:
+        """As ``Sample.ends``."""
+        is_low, is_high, is_count = self.side == LEFT, self.side == RIGHT, self.model.response.integer
+        if is_count:
+            is_low, is_high = (
+                is_low | (self.y == self._limit("above") + 1),
+                is_high | (self.y == self._limit("below") - 1),
+            )
+        both = len(self.model.certain_ends) > 1
+        found = {
+            "lower": ("at its lowest" if is_count else "censored" + " on the left" * both, is_low),
+            "upper": ("at its highest" if is_count else "censored" + " on the right" * both, is_high),
+        }
+        return {end: (found[end][0], np.where(found[end][1], self.y, np.nan)) for end in self.model.certain_ends}
+
+    def notes(self, response: str, bound: Bound) -> list[str]:
+        """What was censored, and what is assumed of it."""
+        if self.is_idle:
+            event = self.model.limits.get("event")
+            is_absent = event is not None and not isinstance(bound[event], str)
+            return [f"No row is censored{f', since no column is bound to {event!r}' * is_absent}."]
+        counts = {"on the left": LEFT, "on the right": RIGHT, "to an interval": INTERVAL}
+        parts = [f"{words} in {count:,}" for words, side in counts.items() if (count := int((self.side == side).sum()))]
+        notes = [f"{response} is censored {' and '.join(parts)} of the {self.y.size:,} complete rows."] if parts else []
+        if self.is_lost.any():
+            notes[0] += (
+                " Limits on the right are taken to be independent of the responses, covariates and effects, with one "
+                "law for all rows, which is estimated by Kaplan-Meier."
+            )
+        return notes + [f"{response} is truncated."] * bool(self.model.limits.keys() & {"above", "below"})

@@ -1,0 +1,68 @@
+"""The columns that a model declares: where each is in the data, and its values."""
+
+from collections.abc import Collection, Mapping
+from numbers import Real
+
+import numpy as np
+import pandas as pd
+
+from ..compiled import CompiledModel
+from ..errors import DataError, OptionError
+from .checks import bind_columns, require_within
+from .frames import numbers
+
+Bound = Mapping[str, str | float]  # for each declared name, a column of the data or one value for every row
+
+
+def bind(model: CompiledModel, given: Bound, present: Collection[str]) -> dict[str, str | float]:
+    bound: dict[str, str | float] = {**bind_columns(model, given)}  # type: ignore[arg-type]
+    for name, source in bound.items():
+        if name not in given and name not in present and name in model.defaults:
+            bound[name] = model.defaults[name]
+        elif isinstance(source, Real) and not np.isnan(source):
+            bound[name] = float(source)
+        elif not isinstance(source, str):
+            raise OptionError(f"In columns, {name!r} must be the name of a column or a number, not {source!r:.60}.")
+    return bound
+
+
+def labels(bound: Bound, model: CompiledModel | None = None) -> list[str]:
+    """The columns of the data that are read. With a ``model``, only those that a row cannot do without."""
+    blank = () if model is None else _blanks(model)
+    return [source for name, source in bound.items() if isinstance(source, str) and name not in blank]
+
+
+def _blanks(model: CompiledModel) -> dict[str, float]:
+    """What a blank means in each limit: that there is none."""
+    return {
+        name: -np.inf if part in ("left", "above") else np.inf for part, name in model.limits.items() if part != "event"
+    }
+
+
+def column_values(model: CompiledModel, bound: Bound, frame: pd.DataFrame) -> dict[str, np.ndarray]:
+    found, blanks = {}, _blanks(model)
+    named = {name: source if isinstance(source, str) else name for name, source in bound.items()}
+    for name, source in bound.items():
+        if not isinstance(source, str):
+            found[name] = np.full(len(frame), source)
+        elif name in blanks:
+            found[name] = _limit(frame[source], source, blanks[name])
+        else:
+            found[name] = numbers(frame[source], frame.index, source, "column")
+    for name, values in found.items():
+        if name in blanks:  # one that is past the support applies to no row
+            found[name] = np.clip(values, model.response.lower - model.response.integer, model.response.upper)
+            if model.response.integer and (values != np.floor(values)).any():
+                raise DataError(f"The limit {named[name]!r} of a count must be a whole number.")
+        elif bound[name] != model.defaults.get(name):
+            require_within(model.columns[name], values, f"Column {named[name]!r}", model, frame.index, found, named)
+    return found
+
+
+def _limit(column: pd.Series, label: str, blank: float) -> np.ndarray:
+    values = np.where(column.isna(), blank, np.nan)
+    if column.dtype.kind == "f":
+        values = np.where(np.isinf(floats := column.to_numpy()), floats, values)
+    if (finite := np.isnan(values)).any():
+        values[finite] = numbers(column[finite], column.index[finite], label, "limit")
+    return values
