@@ -48,7 +48,8 @@ class Limited(Density):
         roles = declared | {limits[part]: column for part, column in model.limits.items()} | complete.roles
         roles[names.symbol("censored_side", real=True)] = Side("censored_side")
         shared: dict[str, Any] = {field.name: getattr(complete, field.name) for field in fields(Density)}
-        return cls(**shared | {"names": names, "roles": roles}, complete=complete, limits=limits)
+        shared |= {"names": names, "roles": roles}
+        return cls(**shared, complete=complete, limits=limits)
 
     @property
     def is_random(self) -> bool:
