@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from .errors import (
+    ClusterError,
     ConvergenceError,
     DataError,
     DeclarationError,
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from .survey import SurveyDesign
 
 __all__ = [
+    "ClusterError",
     "ConvergenceError",
     "DataError",
     "DeclarationError",

@@ -33,5 +33,9 @@ class InfiniteEstimateError(ConvergenceError):
     """The likelihood keeps rising towards the edge of the parameter space, so no estimate exists."""
 
 
+class ClusterError(StratalikError):
+    """The Dask cluster could not do the work."""
+
+
 class StratalikWarning(UserWarning):
     """The result is what was asked for, but is easy to misread."""

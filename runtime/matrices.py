@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from .remote import add, mapped
+
 
 def _units(matrix: np.ndarray) -> np.ndarray:
     size = np.sqrt(np.maximum(np.abs(np.diag(matrix)), 1e-150))
@@ -22,6 +24,7 @@ def summed(values: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
     return values if groups is None else np.stack([np.bincount(groups, column) for column in values.T], axis=1)
 
 
+@mapped(add)
 def outer_sum(values: np.ndarray, groups: np.ndarray | None = None) -> np.ndarray:
     """The variance of a total whose rows, or groups of rows, are independent and have mean zero."""
     values = summed(values, groups)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..errors import DataError, IdentificationError
+from ..remote import mapped
 from ..wording import counted, listed
 
 if TYPE_CHECKING:
@@ -54,12 +55,17 @@ def require_information(sample: Sample) -> None:
             f"Every stratum of {strata.name!r} has a single row, which its own effect fits exactly. "
             "After '|' name a column whose values repeat."
         )
-    # A response with no certain end is fitted exactly if it never varies. One stratum nearly always shows that it does.
-    is_level = not sample.ends and sample.offset is None and np.ptp(sample.y[strata.order[: strata.starts[1]]]) == 0
-    if not sample.repeated or (is_level and (sample.y == strata.first(sample.y)[strata.codes]).all()):
+    if not sample.repeated or (not sample.ends and sample.offset is None and _is_level(sample)):
         raise IdentificationError(
             f"No stratum of {strata.name!r} carries information: {sample.response!r} does not vary within any of them."
         )
+
+
+@mapped(all)
+def _is_level(sample: Sample) -> bool:
+    """A response with no certain end is fitted exactly if it never varies. One stratum nearly always shows it does."""
+    y, strata = sample.y, sample.strata
+    return bool(np.ptp(y[strata.order[: strata.starts[1]]]) == 0 and (y == strata.first(y)[strata.codes]).all())
 
 
 def require_few_levels(sample: Sample, is_bounded: bool) -> None:
@@ -81,7 +87,7 @@ def require_few_levels(sample: Sample, is_bounded: bool) -> None:
 
 def require_identified(sample: Sample, design: Design) -> None:
     names = np.array(list(sample.covariates), object)
-    within, between = sum(part.within for part in design.parts), sum(part.squares for part in design.parts)
+    within, between = design.products
     _require_independent(sample, design, names[: design.widths[0]], within, between, sample.has_effect, sample.slopes)
     for name, linear in sample.further.items():
         with np.errstate(over="ignore"):

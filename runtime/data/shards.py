@@ -4,6 +4,7 @@ Strata are sorted by size and laid eight to a block. Shard boundaries depend on 
 are taken in order, so no result depends on the number of threads.
 """
 
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..kernels.layout import OWN_WEIGHT, RESPONSE, ROW_WEIGHT, TOTAL_WEIGHT, Shard
+from ..remote import add, lazily, mapped
 from ..simd.jit import kernel, read_only
 from ..simd.lanes import LANES
 from ..simd.tables import allocate
@@ -60,17 +62,44 @@ class Design:
     first_slope: int
     threads: int
 
+    @property
+    def anchor(self) -> tuple[Part, ...]:
+        return self.parts
+
     @cached_property
+    @mapped(add)
     def strata(self) -> int:
         return sum(part.numbers.size for part in self.parts)
+
+    @property
+    @mapped(add)
+    def distinct(self) -> int:
+        """How many strata are computed, with identical ones counted once."""
+        return sum(int((part.strata >= 0).sum()) for part in self.parts)
+
+    @cached_property
+    @mapped(max)
+    def longest(self) -> int:
+        return max(part.longest for part in self.parts)
+
+    @property
+    @mapped(add)
+    def products(self) -> tuple[np.ndarray, np.ndarray]:
+        """The sums of the parts' ``within`` and ``squares``."""
+        return add([(part.within, part.squares) for part in self.parts])
+
+    def joined(self, other: "Design") -> "Design":
+        return replace(self, parts=lazily(operator.add, self.parts, other.parts))
 
     @cached_property
     def is_slow(self) -> bool:
         """Whether a kernel may spend a good part of a second on one shard."""
         return _is_slow(max((len(part.shard.rows) for part in self.parts), default=0), sum(self.widths))
 
-    def by_stratum(self, tables: list[np.ndarray]) -> np.ndarray:
+    @mapped()
+    def by_stratum(self, tables: list[np.ndarray], columns: slice = slice(None)) -> np.ndarray:
         """One row for each stratum, in the order of ``numbers``, from a (blocks, columns, LANES) table a part."""
+        tables = [values[:, columns] for values in tables]
         rows, first = np.empty((self.strata, tables[0].shape[1])), 0
         for part, values in zip(self.parts, tables, strict=True):
             rows[first : first + part.numbers.size] = part.by_stratum(values)
@@ -78,6 +107,7 @@ class Design:
         return rows
 
     @cached_property
+    @mapped()
     def numbers(self) -> np.ndarray:
         """The packed strata, by their numbers in the sample."""
         return np.concatenate([part.numbers for part in self.parts])
@@ -94,8 +124,9 @@ class Shift(NamedTuple):
     covariates: Sequence[np.ndarray]
 
 
+@mapped()
 def pack(sample: Sample, strata: np.ndarray, threads: int, shifts: Sequence[Shift] = ()) -> Design:
-    """Pack the strata with the given numbers."""
+    """Pack the strata with the given numbers. If there are none, the design has one empty part."""
     predictors, lag = [*(Shift(*sample.packed(linear)) for linear in sample.predictors), *shifts], sample.lag
     restarts = [] if lag is None else [(lag.previous < 0).astype(np.float64)]
     sources: list[np.ndarray | None] = [sample.y, *sample.columns.values(), *restarts]
@@ -141,7 +172,8 @@ def pack(sample: Sample, strata: np.ndarray, threads: int, shifts: Sequence[Shif
             if source is not None:
                 _gather(read_only(source), origins, shard.rows, column)
         means, products = allocate(last - first, 1 + count), allocate(count + 1, count)
-        part = Part(shard, lanes[first:last], *members(first, last), means, products, products, int(shard.starts[1]))
+        longest = int(shard.starts[:2][-1])
+        part = Part(shard, lanes[first:last], *members(first, last), means, products, products, longest)
         part = part if codes is None and sample.weights is None else part.weighted(sample.weights)
         if sample.slopes:
             detrend(part.shard, first_slope, len(sample.slopes), first_covariate, products)
@@ -156,7 +188,8 @@ def pack(sample: Sample, strata: np.ndarray, threads: int, shifts: Sequence[Shif
             sums = products.sum(axis=2)
         return replace(part, within=sums[:count], squares=sums[count])
 
-    parts = tuple(run_all(fill, list(pairwise(cuts)), threads, _is_slow(np.diff(starts[cuts]).max(initial=0), count)))
+    is_slow = _is_slow(np.diff(starts[cuts]).max(initial=0), count)
+    parts = tuple(run_all(fill, list(pairwise(cuts)) or [(0, 0)], threads, is_slow))
     widths = tuple(len(predictor.covariates) for predictor in predictors)
     return Design(parts, widths, first_covariate, first_offset, first_slope, threads)
 

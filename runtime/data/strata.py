@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import DataError
+from ..remote import gathered, mapped
 from ..simd.jit import kernel, read_only
 from ..wording import listed
 
@@ -21,21 +22,29 @@ class Strata:
     starts: np.ndarray  # stratum i has rows order[starts[i]:starts[i + 1]]
     order: np.ndarray
 
+    @property
+    def anchor(self) -> np.ndarray:
+        return self.codes
+
     @cached_property
+    @mapped()
     def sizes(self) -> np.ndarray:
         return np.diff(self.starts)
 
     def describe(self, which: np.ndarray) -> str:
         """Some strata, by number, in the user's labels."""
+        labels = listed(gathered(self.labels[which]), 5)
         if not self.name:
-            return f"{'row' if len(which) == 1 else 'rows'} {listed(self.labels[which], 5)}"
-        return f"{'stratum' if len(which) == 1 else 'strata'} {listed(self.labels[which], 5)} of {self.name!r}"
+            return f"{'row' if len(which) == 1 else 'rows'} {labels}"
+        return f"{'stratum' if len(which) == 1 else 'strata'} {labels} of {self.name!r}"
 
+    @mapped()
     def any(self, flags: np.ndarray) -> np.ndarray:
         """Which strata have a flagged row."""
         _any(self.codes, flags, found := np.zeros(len(self.labels), bool))
         return found
 
+    @mapped()
     def first(self, values: np.ndarray) -> np.ndarray:
         """The value in each stratum's first row."""
         return values[self.order[self.starts[:-1]]]

@@ -26,8 +26,8 @@ def with_information(objective: "Objective", at: "Evaluation", near: "Evaluation
         origin, move = near.differenced[0], at.psi - near.differenced[1]
         if origin is objective and abs(move @ near.information @ move) < _UNCHANGED * strata:
             return replace(at, information=near.information.copy(), differenced=near.differenced)
-    scores = np.concatenate(at.results[:: len(at.results) // 4 + 1])[:, SCORE:]
-    size = np.maximum(np.sqrt((scores**2).mean(axis=(0, 2))), 1e-150)
+    scores = objective.problem.design.by_stratum(at.results, slice(SCORE, None))
+    size = np.maximum(np.sqrt((scores**2).sum(axis=0) / strata), 1e-150)
     slope = size**2 if near is None else np.maximum(np.abs(np.diag(near.information)) / strata, 1e-300)
     goal, sides = (_CENTRAL, (1.0, -1.0)) if k == 1 else (_FORWARD, (1.0,))
     information = np.zeros((k, k))

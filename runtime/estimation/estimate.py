@@ -31,6 +31,10 @@ class Estimate:
         return self.held.problem
 
     @property
+    def anchor(self) -> np.ndarray:
+        return self.problem.sample.y
+
+    @property
     def boundary(self) -> tuple[str, ...]:
         """The parameters that are at an end of their range."""
         return tuple(self.problem.parameters.names[j] for j in self.problem.pinned)

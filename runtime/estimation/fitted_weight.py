@@ -9,9 +9,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..data.predictors import Linear
+from ..data.sample import Sample
 from ..kernels.layout import GROUP, LEVERAGE, MIXTURE, MODE, OWN_WEIGHT, TOTAL_WEIGHT, Weight
 from ..kernels.weights import COMPONENTS, mixture_sums
 from ..matrices import is_positive_definite
+from ..remote import add, mapped, pooled
 from ..rows import evaluate
 from ..simd.tables import allocate
 from ..threads import run_all
@@ -25,7 +28,7 @@ def even_weight(problem: Problem, profile: Evaluation | None) -> Weight:
     """Equal proportions over the range where a row is informative or, failing one, where the effects are."""
     centre, unit = problem.model.informative_range or (0.0, 1.0)
     if problem.model.informative_range is None and profile is not None:
-        modes = (problem.varying or problem).design.by_stratum(profile.results)[:, MODE]
+        modes = (problem.varying or problem).design.by_stratum(profile.results, slice(MODE, MODE + 1))
         centre, unit = float(modes.mean()), float(modes.std() / 1.2) or 1.0
     return Weight(MIXTURE, centre, unit, np.full((problem.groups, COMPONENTS), 1 / COMPONENTS))
 
@@ -38,9 +41,14 @@ def _on_its_scale(weight: Weight, problem: Problem, psi: np.ndarray) -> Weight:
         return weight
     ones = dict.fromkeys(sample.columns, np.ones(1))
     slopes = evaluate(model, "log_density", ones, [1.0, *[0.0] * (model.channels - 1)])
-    powers = [slopes[f"d{s.channel}"][0] * sample.linear_index(psi, s, sample.y.size).mean() for s in scales]
+    powers = [slopes[f"d{s.channel}"][0] * np.divide(*_index_total(sample, psi, s)) for s in scales]
     centre, unit = np.multiply(model.informative_range, np.exp(np.clip(-sum(powers) / slopes["d0"][0], -300, 300)))
     return weight._replace(centre=float(centre), unit=float(unit))
+
+
+@mapped(add)
+def _index_total(sample: Sample, psi: np.ndarray, linear: Linear) -> tuple[float, int]:
+    return sample.linear_index(psi, linear, sample.y.size).sum(), sample.y.size
 
 
 @dataclass(frozen=True)
@@ -60,6 +68,7 @@ class Refit:
         by_group = moved.reshape(-1, COMPONENTS)
         return by_group / by_group.sum(axis=1, keepdims=True)
 
+    @mapped()
     def influences(self, problem: Problem, at: Evaluation, entries: slice = slice(None)) -> np.ndarray:
         """How each stratum moves some entries of the score by moving the proportions, centred over the strata."""
         effects = (self.pull[entries] @ self.covariance).reshape(-1, problem.groups, COMPONENTS).transpose(1, 0, 2)
@@ -76,7 +85,7 @@ class Refit:
             return moves
 
         moves = problem.design.by_stratum(run_all(run, range(len(at.shares)), problem.design.threads))
-        return moves - moves.mean(axis=0)  # the penalty offsets their sum
+        return moves - np.divide(*pooled((moves.sum(axis=0), len(moves))))  # the penalty offsets their sum
 
 
 @dataclass(frozen=True)
@@ -139,12 +148,7 @@ def _maximise(problem: Problem, at: Evaluation, group: int, proportions: np.ndar
     penalty = (1.0 + 3e-4 * design.strata) / COMPONENTS
 
     def sums(values: np.ndarray) -> np.ndarray:
-        def run(number: int) -> np.ndarray:
-            table = allocate(COMPONENTS + 1, COMPONENTS + 1)
-            mixture_sums(at.shares[number], traits[number], group, values, table)
-            return table.sum(axis=2)
-
-        return np.sum(run_all(run, range(len(traits)), design.threads), axis=0)
+        return _mixture_sums(at.shares, traits, group, values, design.threads)
 
     current = sums(proportions)
     total = current[-1, :-1] @ proportions + COMPONENTS * penalty  # the multiplier that makes them sum to one
@@ -164,3 +168,15 @@ def _maximise(problem: Problem, at: Evaluation, group: int, proportions: np.ndar
             length /= 2
         proportions, current = moved, trial
     return proportions, gram, information
+
+
+@mapped(add)
+def _mixture_sums(
+    shares: list[np.ndarray], traits: list[np.ndarray], group: int, proportions: np.ndarray, threads: int
+) -> np.ndarray:
+    def run(number: int) -> np.ndarray:
+        table = allocate(COMPONENTS + 1, COMPONENTS + 1)
+        mixture_sums(shares[number], traits[number], group, proportions, table)
+        return table.sum(axis=2)
+
+    return add(run_all(run, range(len(traits)), threads))

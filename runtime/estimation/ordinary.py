@@ -9,6 +9,7 @@ from ..errors import ConvergenceError, InfiniteEstimateError
 from ..higher_order.design import Rows
 from ..higher_order.interest import describe
 from ..higher_order.modes import other_modes
+from ..remote import lazily, mapped
 from ..support import REAL
 from .newton import Runaway, solve
 from .passes import Evaluation, Objective
@@ -52,7 +53,7 @@ def _from_nothing(objective: _Watched) -> Evaluation:
     """A maximum, and in a small sample any higher one that lies along its ridges."""
     found, problem = _first_maximum(objective), objective.problem
     if problem.pilot is None:
-        for other in list(other_modes(Rows.of(problem), objective, found)):
+        for other in list(other_modes(lazily(Rows.of, problem), objective, found)):
             found = solve(objective, other.psi) if other.loglik > found.loglik + 1e-6 else found
     return found
 
@@ -105,6 +106,7 @@ def _candidates(problem: Problem) -> np.ndarray:
     return np.unique(np.r_[points, np.zeros_like(points[:1])], axis=0)
 
 
+@mapped(any)
 def _is_at_the_limit(problem: Problem, at: Evaluation) -> bool:
     """Whether a search ended within a few steps of the model's ``where``, by the measure of its curvature."""
     if "inside" not in problem.model.functions:

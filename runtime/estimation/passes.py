@@ -13,6 +13,7 @@ from ..kernels import layout
 from ..kernels.conditioning import conditioning_slots
 from ..kernels.layout import Membership, Space, Weight
 from ..kernels.weights import COMPONENTS
+from ..remote import add, lazily, mapped
 from ..simd.tables import allocate
 from ..threads import run_all
 from .differences import with_information
@@ -64,7 +65,11 @@ class Evaluation:
 
     def lightened(self) -> "Evaluation":
         """Without what it holds for each stratum, but for the modes that the next pass starts from."""
-        return replace(self, results=[results[:, : layout.MODE + 1].copy() for results in self.results], shares=[])
+        return replace(self, results=lazily(_modes, self.results), shares=[])
+
+
+def _modes(tables: list[np.ndarray]) -> list[np.ndarray]:
+    return [results[:, : layout.MODE + 1].copy() for results in tables]
 
 
 @dataclass(frozen=True)
@@ -107,46 +112,16 @@ class Objective:
         return self.kernel.has_jacobian
 
     def one_pass(self, psi: np.ndarray, near: Evaluation | None = None, draft: bool = False) -> Evaluation:
-        design, kernel, k, point = self.problem.design, self.kernel, psi.size, self._point(psi, draft)
-        slots = kernel.slots + (
-            conditioning_slots(len(point.spans), point.counts) if point.counts else k * point.predictors
+        problem, k = self.problem, psi.size
+        traits = problem.traits if self.weight.kind == layout.MIXTURE else None
+        guesses = (None, None) if near is None else (near.results, near.effects)
+        (total, cross, failures), results, shares, effects = _sweep(
+            problem, self.name, self._point(psi, draft), traits, *guesses
         )
-        traits = self.problem.traits if self.weight.kind == layout.MIXTURE else None
-        frames = (
-            frames_for(self.problem, self.name, near.effects if near else None)
-            if self.problem.has_several_effects
-            else []
-        )
-
-        def run(number: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, bool]:
-            part = design.parts[number]
-            results = allocate(len(part.strata), layout.SCORE + k)
-            space = Space(
-                guesses=results if near is None else near.results[number],
-                work=allocate(part.longest, frames[0].width if frames else slots),
-                vectors=allocate(kernel.vectors, k),
-                moments=allocate(k, k),
-                totals=allocate(k + 1, k + 1),
-                results=results,
-                membership=membership(self.weight, k, traits[number] if traits else None),
-            )
-            kernel.run(part.shard, point, space, *frames[number : number + 1])
-            with np.errstate(all="ignore"):
-                sums = space.totals.sum(axis=2), space.membership.crossed.sum(axis=2)
-            return *sums, results, space.membership.shares, bool(results[:, layout.STATUS].any())
-
-        sums, crossed, results, shares, failures = zip(
-            *run_all(run, range(len(design.parts)), design.threads, design.is_slow), strict=True
-        )
-        with np.errstate(all="ignore"):
-            total, cross = sum(sums[1:], sums[0]), sum(crossed[1:], crossed[0])
-        is_valid = bool(np.isfinite(total).all() and np.isfinite(cross).all()) and not any(failures)
+        is_valid = bool(np.isfinite(total).all() and np.isfinite(cross).all()) and not failures
         constant, slope = self.linear
         loglik, score = float(total[k, k] + constant + (slope * psi).sum()), total[k, :k] + slope
-        effects = [frame.effects for frame in frames]
-        return Evaluation(
-            psi, loglik, score, total[:k, :k], list(results), is_valid, self.weight, list(shares), cross, effects
-        )
+        return Evaluation(psi, loglik, score, total[:k, :k], results, is_valid, self.weight, shares, cross, effects)
 
     def _point(self, psi: np.ndarray, draft: bool) -> layout.Point:
         """The channels are the predictors, the declared parameters, the lag's coefficient and any outputs."""
@@ -181,13 +156,54 @@ class Objective:
         problem = self.problem
         results, numbers = problem.design.by_stratum(evaluation.results), problem.design.numbers
         causes = {text: results[:, layout.STATUS] == status for status, text in _FAILURES.items()}
-        causes["it is not finite in {}, where the effect may be infinite"] = ~np.isfinite(results).all(axis=1)
+        causes["it is not finite in {}, where the effect may be infinite"] = lazily(_is_lost, results)
         text, flags = next(((t, f) for t, f in causes.items() if f.any()), ("its derivatives overflow", numbers < 0))
         psi = evaluation.psi[problem.parameters.among(evaluation.psi.size)]
         values = zip(problem.parameters.names, problem.parameters.declared(psi), strict=True)
         point = ", ".join(f"{name} = {value:.4g}" for name, value in values)
-        cause = text.format(problem.sample.strata.describe(np.sort(numbers[flags])))
+        cause = text.format(problem.sample.strata.describe(lazily(np.sort, numbers[flags])))
         raise ConvergenceError(f"The {problem.model.name} likelihood cannot be evaluated at {point}: {cause}.")
+
+
+@mapped(add, None, None, None)
+def _sweep(
+    problem: Problem,
+    name: str,
+    point: layout.Point,
+    traits: list[np.ndarray] | None,
+    modes: list[np.ndarray] | None,
+    effects: list[np.ndarray] | None,
+) -> tuple[tuple[np.ndarray, np.ndarray, int], list[np.ndarray], list[np.ndarray], list[np.ndarray]]:
+    """The totals, the crossed sums and how many shards failed; and each shard's results, shares and effects."""
+    design, kernel, k = problem.design, Objective(problem, name).kernel, point.psi.size
+    slots = kernel.slots + (
+        conditioning_slots(len(point.spans), point.counts) if point.counts else k * point.predictors
+    )
+    frames = frames_for(problem, name, effects) if problem.has_several_effects else []
+
+    def run(number: int) -> tuple[tuple[np.ndarray, np.ndarray, int], np.ndarray, np.ndarray]:
+        part = design.parts[number]
+        results = allocate(len(part.strata), layout.SCORE + k)
+        space = Space(
+            guesses=results if modes is None else modes[number],
+            work=allocate(part.longest, frames[0].width if frames else slots),
+            vectors=allocate(kernel.vectors, k),
+            moments=allocate(k, k),
+            totals=allocate(k + 1, k + 1),
+            results=results,
+            membership=membership(point.weight, k, traits[number] if traits else None),
+        )
+        kernel.run(part.shard, point, space, *frames[number : number + 1])
+        with np.errstate(all="ignore"):
+            sums = space.totals.sum(axis=2), space.membership.crossed.sum(axis=2)
+        return (*sums, int(results[:, layout.STATUS].any())), results, space.membership.shares
+
+    sums, results, shares = zip(*run_all(run, range(len(design.parts)), design.threads, design.is_slow), strict=True)
+    return add(list(sums)), list(results), list(shares), [frame.effects for frame in frames]
+
+
+def _is_lost(results: np.ndarray) -> np.ndarray:
+    return ~np.isfinite(results).all(axis=1)
 
 
 def membership(weight: Weight, k: int, traits: np.ndarray | None) -> Membership:

@@ -23,10 +23,10 @@ def _falls_short(problem: Problem, psi: np.ndarray, weight: Weight, slack: float
     at = Objective(problem, "constancy", weight=weight).checked(
         problem.parameters.extended(psi, np.zeros(2)), draft=True
     )
-    chances = design.by_stratum([results[:, first : first + 2] for results in at.results])
+    chances = design.by_stratum(at.results, slice(first, first + 2))
     traits = design.by_stratum(problem.traits)
     counted = traits[:, LEVERAGE] > 1e-6
-    counts = []
+    counts, strata = [], counted.sum()
     for end in problem.model.certain_ends:
         group = ("lower", "upper").index(end)
         eligible = counted & (traits[:, GROUP] == group) if problem.groups > 1 else counted  # it must start at that end
@@ -34,8 +34,6 @@ def _falls_short(problem: Problem, psi: np.ndarray, weight: Weight, slack: float
             (problem.sample.constant[end][design.numbers][eligible].sum(), chances[eligible, group].sum(), 0.01)
         )
     return any(
-        seen < slack * expected / 2
-        and slack * expected - seen > share * counted.sum()
-        and pdtr(seen, slack * expected) < 0.01
+        seen < slack * expected / 2 and slack * expected - seen > share * strata and pdtr(seen, slack * expected) < 0.01
         for seen, expected, share in (*counts, np.sum(counts, axis=0))
     )

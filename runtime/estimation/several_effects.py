@@ -8,6 +8,7 @@ import numpy as np
 
 from ..errors import ConvergenceError, IdentificationError
 from ..kernels.layout import STATUS
+from ..remote import mapped
 from ..rows import evaluate
 from .effects import channels_at, loadings, maximising_effects, orthonormal
 from .estimate import Estimate
@@ -70,17 +71,23 @@ def _without(problem: Problem, unfit: np.ndarray) -> Problem:
 def _without_failures(problem: Problem, name: str, psi: np.ndarray) -> Problem:
     sample, design = problem.sample, problem.design
     at = Objective(problem, name).one_pass(psi)
-    if not any(results[:, STATUS].any() for results in at.results):
+    unfit = _failed(problem, at.results)
+    if not unfit.any():
         problem.memo["effects"] = at.effects
         return problem
-    unfit = np.zeros(len(sample.strata.labels), bool)
-    unfit[design.numbers] = design.by_stratum(at.results)[:, STATUS] != 0
     if unfit[design.numbers].all():
         raise IdentificationError(
             f"No stratum of {sample.strata.name!r} determines its own effects. Each needs more rows than effects"
             + (", with responses that its slopes do not separate." if sample.slopes else ".")
         )
     return _without(problem, unfit)
+
+
+@mapped()
+def _failed(problem: Problem, results: list[np.ndarray]) -> np.ndarray:
+    unfit = np.zeros(len(problem.sample.strata.labels), bool)
+    unfit[problem.design.numbers] = problem.design.by_stratum(results, slice(STATUS, STATUS + 1))[:, 0] != 0
+    return unfit
 
 
 class StratumEffects(NamedTuple):

@@ -9,6 +9,7 @@ import numpy as np
 from ..errors import ConvergenceError
 from ..matrices import inverse
 from ..parameters import Parameters
+from ..remote import add, mapped
 from .canonical import channels_at
 from .climbing import Point, Surface, climb
 from .design import Rows, gradient_of, hessian_of
@@ -35,6 +36,7 @@ def require_one_mode(rows: Rows, surface: Surface, peak: Point, parameters: Para
         )
 
 
+@mapped(any)
 def _is_suspect(rows: Rows, peak: Point) -> bool:
     """Whether a row can be written off as an outlier: by a convex log-likelihood, or by its stratum's own spread."""
     if rows.model.effects:
@@ -43,9 +45,14 @@ def _is_suspect(rows: Rows, peak: Point) -> bool:
     return any((hessian(a, a) > 0).any() for a in ([0] if rows.model.predictor else range(rows.width)))
 
 
+@mapped(add)
+def _size(rows: Rows) -> int:
+    return rows.y.size
+
+
 def other_modes(rows: Rows, surface: Surface, peak: Point) -> Iterator[Point]:
     """Walk along each parameter's ridge, and climb from wherever the likelihood starts to rise again."""
-    if rows.y.size > _MOST_ROWS or not _is_suspect(rows, peak):
+    if _size(rows) > _MOST_ROWS or not _is_suspect(rows, peak):
         return
     covariance = inverse(peak.information)
     ridges = covariance / np.sqrt(covariance.diagonal())[:, None]

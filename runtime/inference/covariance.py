@@ -13,6 +13,7 @@ from ..estimation.estimate import Estimate
 from ..estimation.options import ENOUGH_GROUPS, Options
 from ..kernels.layout import SCORE
 from ..matrices import inverse, is_positive_definite, outer_sum, summed
+from ..remote import add, mapped, pieces_of, pooled
 from ..wording import counted, listed
 from .effects import Effects
 
@@ -41,10 +42,10 @@ def allowing_for_spikes(estimate: Estimate, found: Covariance) -> Covariance:
     problem = estimate.problem
     if not (problem.model.effects and problem.model.has_invariant_weight):
         return found
-    scores = problem.design.by_stratum([results[:, SCORE:] for results in estimate.solution.results])
+    scores = problem.design.by_stratum(estimate.solution.results, slice(SCORE, None))
     if problem.sample.weights is not None:
         scores /= np.sqrt(problem.sample.weights[problem.design.numbers, None])
-    if len(scores) <= 2 * scores.shape[1] or not is_positive_definite(found.matrix):
+    if len(scores) <= 2 * estimate.psi.size or not is_positive_definite(found.matrix):
         return found
     root = np.linalg.cholesky(found.matrix)
     values, vectors = np.linalg.eigh(outer_sum(scores @ root))
@@ -78,7 +79,7 @@ def _plain_covariance(estimate: Estimate, options: Options) -> Covariance:
     is_adjusted = (options.method == "auto" and not sample.is_ordinary) or estimate.solution.refit is not None
     moves, strata = influences(estimate), estimate.problem.design.numbers
     rows = None if is_nested(sample) else _row_shares(estimate, moves)
-    matrix = total_variance(moves, strata, sample, moves.shape[1] * is_adjusted, rows)
+    matrix = total_variance(moves, strata, sample, estimate.psi.size * is_adjusted, rows)
     if (floor := _unmeasured(estimate, matrix)).any():
         names = listed(np.array(estimate.problem.parameters.names, object)[floor > 0])
         description += f"; model-based for {names}, of which only one group tells"
@@ -92,8 +93,8 @@ def _unmeasured(estimate: Estimate, matrix: np.ndarray) -> np.ndarray:
     It is scaled up as the sandwich scales the others, if it does.
     """
     problem, information = estimate.problem, estimate.solution.information
-    scores = problem.design.by_stratum([results[:, SCORE:] for results in estimate.solution.results])
-    counts = np.count_nonzero(grouped(np.abs(scores), problem.design.numbers, problem.sample), axis=0)
+    scores = problem.design.by_stratum(estimate.solution.results, slice(SCORE, None))
+    counts = (grouped(np.abs(scores), problem.design.numbers, problem.sample) != 0).sum(axis=0)
     is_free = np.ones(counts.size, bool)
     is_free[list(problem.pinned)] = False
     if not (is_lone := is_free & (counts <= 1)).any():
@@ -113,7 +114,7 @@ def _group_counts(sample: Sample) -> dict[str, int]:
     ways = {sample.cluster: sample.clusters[tells]}
     if second := sample.second_way:
         ways[second.name] = second.codes[tells[sample.strata.codes]]
-    counts = {name: int(np.count_nonzero(np.bincount(codes))) for name, codes in ways.items()}
+    counts = {name: int((_by_cluster(np.ones_like(codes)[:, None], codes) > 0).sum()) for name, codes in ways.items()}
     return {f"{counted(count, 'cluster')} of {name}": count for name, count in counts.items()}
 
 
@@ -130,18 +131,27 @@ def total_variance(
     Each group is corrected for its leverage in the first ``adjusted`` columns. ``rows`` divides the values among the
     rows of the sample, for a second way of clustering that cuts across strata.
     """
-
-    def square(by_group: np.ndarray) -> np.ndarray:
-        return outer_sum(by_group * small_sample_factors(by_group[:, :adjusted])[:, None] if adjusted else by_group)
-
-    first = square(grouped(values, strata, sample))
+    first = _square(grouped(values, strata, sample), adjusted)
     if sample.second_way is None or sample.clusters is None:
         return first
     a, b = sample.clusters[strata], sample.strata.first(sample.second_way.codes)[strata]
     if rows is not None:
         values, a, b = rows, sample.clusters[sample.strata.codes], sample.second_way.codes
-    both = pd.factorize(a.astype(np.int64) * (int(b.max()) + 1) + b)[0]
-    return _two_way(first + square(summed(values, b)), square(summed(values, both)))
+    return _two_way(first + _square(_by_cluster(values, b), adjusted), _square(_by_cluster(values, a, b), adjusted))
+
+
+@mapped(add)
+def _square(by_group: np.ndarray, adjusted: int) -> np.ndarray:
+    return outer_sum(by_group * small_sample_factors(by_group[:, :adjusted])[:, None] if adjusted else by_group)
+
+
+def _by_cluster(values: np.ndarray, codes: np.ndarray, crossed: np.ndarray | None = None) -> np.ndarray:
+    """Rows summed within clusters, or within the pairs of two ways of clustering."""
+    if pieces := pieces_of(values):  # a cluster may have strata in several pieces
+        return pieces.summed_by(values, [codes] if crossed is None else [codes, crossed])
+    if crossed is not None:
+        codes = pd.factorize(codes.astype(np.int64) * (int(crossed.max()) + 1) + crossed)[0]
+    return summed(values, codes)
 
 
 def _two_way(either: np.ndarray, both: np.ndarray) -> np.ndarray:
@@ -159,6 +169,7 @@ def _two_way(either: np.ndarray, both: np.ndarray) -> np.ndarray:
     return root @ root.T
 
 
+@mapped()
 def _row_shares(estimate: Estimate, moves: np.ndarray) -> np.ndarray:
     """How each row moves the estimate: by its efficient score, and an equal share of its stratum's correction.
 
@@ -173,10 +184,11 @@ def _row_shares(estimate: Estimate, moves: np.ndarray) -> np.ndarray:
     return rows + (rest / sample.sizes[:, None])[codes] * repeats
 
 
+@mapped()
 def influences(estimate: Estimate) -> np.ndarray:
     """How each stratum of the design moves the estimate, directly and through any fitted weight."""
     problem, solution = estimate.problem, estimate.solution
-    scores = problem.design.by_stratum([results[:, SCORE:] for results in solution.results])
+    scores = problem.design.by_stratum(solution.results, slice(SCORE, None))
     if solution.refit is not None:
         scores += solution.refit.influences(problem, solution)
     return scores @ inverse(solution.information).T
@@ -185,13 +197,13 @@ def influences(estimate: Estimate) -> np.ndarray:
 def grouped(values: np.ndarray, strata: np.ndarray, sample: Sample) -> np.ndarray:
     """Rows for the given strata, summed within clusters if there are any."""
     if sample.is_ordinary and sample.frequencies is not None and sample.clusters is None:
-        return values / np.sqrt(sample.frequencies[strata])[:, None]  # a repeated row is that many groups
-    return summed(values, None if sample.clusters is None else sample.clusters[strata])
+        return values / np.sqrt(sample.frequencies[strata, None])  # a repeated row is that many groups
+    return values if sample.clusters is None else _by_cluster(values, sample.clusters[strata])
 
 
 def small_sample_factors(influence: np.ndarray) -> np.ndarray:
     """Make up for each group's pull of the estimate towards itself, which shrinks its own influence."""
-    leverage = np.einsum("ij,ij->i", influence @ inverse(influence.T @ influence), influence)
+    leverage = np.einsum("ij,ij->i", influence @ inverse(pooled(influence.T @ influence)), influence)
     return np.maximum(1.0 - leverage, 0.2) ** -0.25
 
 
