@@ -1,6 +1,7 @@
 """From a declared density to the source of its fitter."""
 
 from .battery import check
+from .categorical import Categorical, Categories, Vector
 from .censoring import Censoring, Truncation
 from .declaration import Model
 from .driver import generate, load_model, module_source
@@ -9,6 +10,8 @@ from .report import show
 from .roles import Column, Effect, First, Lag, Parameter, Predictor, Response
 
 __all__ = [
+    "Categorical",
+    "Categories",
     "Censoring",
     "Column",
     "Effect",
@@ -19,6 +22,7 @@ __all__ = [
     "Predictor",
     "Response",
     "Truncation",
+    "Vector",
     "build",
     "check",
     "generate",

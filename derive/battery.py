@@ -14,6 +14,8 @@ import sympy as sp
 from ..runtime.compiled import CompiledModel
 from ..runtime.errors import OptionError
 from ..runtime.rows import evaluate
+from .categorical import Categorical
+from .categorical import battery as categorical
 from .declaration import Model
 from .driver import load_model
 from .loading import build
@@ -25,6 +27,7 @@ from .symbolic.limited import Limited, Side
 from .symbolic.linear_lag import without_linear_lag
 
 _PREDICTORS, _TAILS = (-2.5, 0.0, 2.5), (-30.0, -8.0, 8.0, 30.0)
+_RECOVERED = "a simulated panel is recovered"
 
 
 @dataclass(frozen=True)
@@ -46,9 +49,13 @@ class Checks:
         return "\n".join(f"{'ok    ' if f.passed else 'FAILED'}  {f.title}: {f.detail}" for f in self.findings)
 
 
-def check(model: Model | str | os.PathLike[str], module: ModuleType | None = None) -> Checks:
+def check(model: Model | Categorical | str | os.PathLike[str], module: ModuleType | None = None) -> Checks:
     """Run the checks on a model or a model file. ``module`` is its generated module, if there is one already."""
     declared = load_model(model) if isinstance(model, str | os.PathLike) else model
+    if isinstance(declared, Categorical):
+        module = module or build(declared)
+        verdicts = [_verdict(*entry) for entry in categorical.accuracy(declared, module)]
+        return Checks((*verdicts, Finding(_RECOVERED, *categorical.recovery(module))))
     if not isinstance(declared, Model):
         raise OptionError(f"The checks are for the density of one row, and {declared.name!r} is no Model.")
     module, density = module or build(declared), restate(without_linear_lag(declared)[0], Names())
@@ -57,7 +64,7 @@ def check(model: Model | str | os.PathLike[str], module: ModuleType | None = Non
     views += [(", under the limits", Limited.of(density), compiled)] if declared.limits else []
     for words, view, code in views:
         findings += [replace(f, title=f.title + words) for f in (*_identities(view, code), _tails(view, code))]
-    return Checks((*findings, Finding("a simulated panel is recovered", *recovery(density, module))))
+    return Checks((*findings, Finding(_RECOVERED, *recovery(density, module))))
 
 
 def _points(density: Density, predictors: tuple[float, ...]) -> Iterator[dict[sp.Symbol, float]]:

@@ -54,9 +54,13 @@ def recovery(density: Density, module: ModuleType) -> tuple[bool, str]:
         fit = module.fit(formula, pd.DataFrame(table), **keywords)
     except StratalikError as error:
         return False, str(error)
+    return judged(fit, truth, rows.size)
+
+
+def judged(fit: Any, truth: dict[str, float], rows: int) -> tuple[bool, str]:
     gaps = ((fit.params - pd.Series(truth)) / fit.bse).abs().fillna(np.inf)
     if (gaps < 4.0).all():
-        return True, f"within 4 standard errors by {fit.method}, from {rows.size:,} rows"
+        return True, f"within 4 standard errors by {fit.method}, from {rows:,} rows"
     worst = gaps.idxmax()
     return False, f"{worst} is {fit.params[worst]:.4g} by {fit.method}, for a true {truth[worst]:.4g}"
 

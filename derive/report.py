@@ -34,11 +34,11 @@ class _Report:
         self.derivation, self.density, self.model = derivation, derivation.density, derivation.density.model
         density = self.density
         self.declared: dict[sp.Symbol, sp.Expr] = {density.y: self.model.response, **density.roles}
-        self.declared[density.draw] = _unconstrain(self.model.response, density.support)
+        self.declared[density.draw] = unconstrain(self.model.response, density.support)
         for channel in density.channels:
             role = channel.declared
-            self.declared[channel.symbol] = _unconstrain(role, role.support)
-            self.declared[channel.plug_in] = _unconstrain(sp.Symbol(f"{role.name}0", **role.assumptions0), role.support)
+            self.declared[channel.symbol] = unconstrain(role, role.support)
+            self.declared[channel.plug_in] = unconstrain(sp.Symbol(f"{role.name}0", **role.assumptions0), role.support)
 
     def sections(self) -> list[Section]:
         model, channels = self.model, self.density.channels[not self.model.predictors :]
@@ -61,7 +61,7 @@ class _Report:
             Section("Structure", " ".join(self._facts())),
             *report_pivots.sections(self.derivation, self._shown),
         ]
-        return [*sections, *_legend([equation.value for section in sections for equation in section.equations])]
+        return [*sections, *legend([equation.value for section in sections for equation in section.equations])]
 
     def _predictor(self) -> str:
         if not self.model.predictors:
@@ -147,7 +147,7 @@ class _Report:
         return facts
 
 
-def _unconstrain(value: sp.Expr, support: Support) -> sp.Expr:
+def unconstrain(value: sp.Expr, support: Support) -> sp.Expr:
     if support.integer or support.lower == -math.inf:
         return value
     above = sp.log(value - sp.nsimplify(support.lower))
@@ -163,7 +163,7 @@ def _indexed(text: str, latex: str, channels: list[Channel], value: sp.Expr) -> 
     )
 
 
-def _legend(expressions: list[sp.Expr]) -> list[Section]:
+def legend(expressions: list[sp.Expr]) -> list[Section]:
     calls = {call.func: call for expression in expressions for call in expression.atoms(Primitive)}
     equations = []
     for function in sorted(calls, key=str):

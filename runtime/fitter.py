@@ -184,7 +184,7 @@ class Fitter:
         roles, others = _split(columns)
         if others:
             raise OptionError(f"simulate takes no keyword {listed(others)}.")
-        truth = Truth.of(self.model, parse(formula), data, roles, params, effects)
+        truth = self._truth.of(self.model, parse(formula), data, roles, params, effects)
         return truth.in_data(truth.draw(generator(seed))[0])
 
     def study(
@@ -219,7 +219,7 @@ class Fitter:
         """
         require_choice("pivot", pivot, ("wald", "likelihood"))
         roles, common = _split(keywords)
-        truth = Truth.of(self.model, parse(formula), data, roles, params, effects)
+        truth = self._truth.of(self.model, parse(formula), data, roles, params, effects)
         known = parameters_of(self.model, truth.sample)
         tested = [
             known.position(name)
@@ -233,6 +233,10 @@ class Fitter:
         if not (processes is None or (isinstance(processes, int | np.integer) and processes >= 1)):
             raise OptionError(f"processes must be a whole number from 1 up, not {processes!r}.")
         return run_study(truth, trial, replications, seed, processes or available_cores())
+
+    @property
+    def _truth(self) -> type[Truth]:
+        return Truth
 
     def _fit(self, formula: Formula, data: Any, roles: Roles, options: Options) -> Fit:
         with progress("Fitting"):

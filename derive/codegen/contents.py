@@ -45,11 +45,11 @@ _METHODS += ("adjusted", "projected", "contrast", "constancy")
 _KERNELS = {
     f"{name}{form}{paths}" for name in _METHODS for form in ("", "_exact", "_tied") for paths in ("", "_lagged")
 }
-_OWN_NAMES = {*map(str, (lower.WEIGHT, RESTART, LAG, FOLLOWS_LAG, *_CHANNEL_SYMBOLS)), *_KERNELS}
+OWN_NAMES = {*map(str, (lower.WEIGHT, RESTART, LAG, FOLLOWS_LAG, *_CHANNEL_SYMBOLS)), *_KERNELS}
 
 
 def derivation_of(model: Model) -> Derivation:
-    return derive(model, reserved_names() | _OWN_NAMES)
+    return derive(model, reserved_names() | OWN_NAMES)
 
 
 @module_of.register

@@ -30,6 +30,7 @@ class Sweep:
     totals: tuple[str, ...] = ()  # start at zero
     body: tuple[Statement, ...] = ()
     after: tuple[Statement, ...] = ()
+    bound: str = "m"  # how many rows there are
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Lower symbolic programs to routines, binding their symbols to the tables that kernels receive."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import sympy as sp
@@ -38,9 +38,11 @@ class Kernel:
     diagonal: tuple[tuple[int, int, int], ...]  # (channel, channel, slot)
     column_entries: list[tuple[int, str]]  # (channel, code)
     written_columns: int  # how many predictors have their part of each column left in the work table
+    cross_product: str = "add_cross_product"  # what turns the diagonal into a matrix
 
 
-def kernel(program: Program) -> Kernel:
+def kernel(program: Program, bind: Callable[..., Routine] | None = None) -> Kernel:
+    """``bind`` takes the place of ``_over_rows``, for a program whose rows are not the shard's own."""
     stratum, jacobian = program.stratum, program.jacobian
     predictors = sum(channel.is_predictor for channel in stratum.channels)
     others = range(predictors, len(stratum.channels))
@@ -66,7 +68,7 @@ def kernel(program: Program) -> Kernel:
     written = {f"work[t, {start} + j] +=": mass * WEIGHT * column[a] for a, start in starts.items()}
 
     outputs = Outputs(results, constants, stored, accumulated, written)
-    routine = _over_rows(program.name, stratum, outputs, Level.ROW, definitions=definitions)
+    routine = (bind or _over_rows)(program.name, stratum, outputs, Level.ROW, definitions=definitions)
     return Kernel(
         program,
         routine,

@@ -68,6 +68,10 @@ class Independent:
     def states(self, stratum: Stratum) -> list[State]:
         return [State("", sp.S.Zero, sp.S.One, sp.S.Zero, None)]
 
+    def squared(self, information: sp.Expr) -> sp.Expr:
+        """A row's term of the sum of the rows' squared informations."""
+        return information**2
+
     def gap_on_constant_path(self, outcome: sp.Expr) -> sp.Expr:
         return sp.S.Zero
 

@@ -51,9 +51,8 @@ class _Projection:
         # V is a martingale whose increments are v + 2 S s, with S summed over the earlier rows.
         square = sp.S.Zero
         for state, w_, c_, e in zip(self.states, w, c, self.rows("e", moments.second_variance), strict=True):
-            square += (
-                e * state.mass + 4 * c_ * state.first + (-2 * w_**2 if state.second is None else 4 * w_ * state.second)
-            )
+            crossed = -2 * paths.squared(w_) if state.second is None else 4 * w_ * state.second
+            square += e * state.mass + 4 * c_ * state.first + crossed
         square = stratum.total(square, "second_square") + (2 * information**2 if self.states[0].second is None else 0)
         inverse = stratum.scalar("inverse", guarded_inverse(information))
         ratio = stratum.scalar("skew_ratio", skew * inverse)

@@ -59,7 +59,7 @@ def _from_pandas(column: pd.Series) -> Any:
 
 def _from_narwhals(column: Any) -> Any:
     if column.dtype == narwhals.Enum:
-        return pd.Categorical(_from_narwhals(column.cast(narwhals.String)), categories=column.dtype.categories)
+        return pd.Categorical(_from_narwhals(column.cast(narwhals.String)), column.dtype.categories, ordered=True)
     if column.dtype == narwhals.Categorical and column.implementation.is_pyarrow():
         return column.to_native().to_pandas().array
     if column.dtype == narwhals.Categorical:  # Polars orders these by their text

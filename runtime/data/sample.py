@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..categorical.model import CategoricalModel
 from ..compiled import CompiledModel
 from ..errors import DataError, OptionError
 from ..wording import listed, quoted
@@ -73,6 +74,7 @@ class Sample(Predictors):
     calendar: pd.Series | None = None  # the distinct times, where lags depend on them
     further: dict[str, Linear] = field(default_factory=dict)  # predictors
     censored: Censored | None = None  # if the model has censoring or truncation
+    categorical: CategoricalModel | None = None  # the model for the response's categories, which ``y`` codes
 
     @property
     def is_ordinary(self) -> bool:
@@ -264,7 +266,8 @@ def _assemble(
     clusters: dict[str, list[str]],
     is_drawn: bool,
 ) -> Sample:
-    y = single(formula.response, frame, "response")
+    categorical, y = model.read(formula, frame) if isinstance(model, CategoricalModel) else (None, None)
+    model, y = categorical or model, single(formula.response, frame, "response") if y is None else y
     columns, side = column_values(model, bound, frame), np.full(y.size * bool(model.limits), EXACT)
     if model.limits and not is_drawn:
         y, side = sides(model, y, columns, bound, frame.index, str(formula.response))
@@ -295,10 +298,11 @@ def _assemble(
         total_offset(formula, frame),
         {},
         strata,
-        ends,
+        categorical.ends if categorical and formula.strata else ends,
         None if first is None else first.name,
         None if first is None else strata.first(first.codes),
         second_way=second,
+        categorical=categorical,
         is_fractional=takes_fractions and bool((y != np.floor(y)).any()),
         has_effect=bool(formula.strata) and model.predictor == "effect",
         slopes={name: single(column_term(name), frame, "slope's column") for name in formula.slopes},

@@ -52,7 +52,9 @@ def _conditional(problem: Problem, _: Options) -> Estimate:
             f"The {model.name} model has no conditional or marginal likelihood: its effect is not a canonical "
             "parameter, a location or a scale. Leave method at 'auto'."
         )
-    if "conditional" in model.kernels:
+    if sample.categorical:
+        objective = Objective(problem, "given_statistic")
+    elif "conditional" in model.kernels:
         if table_size(problem) > LARGEST_TABLE:
             raise OptionError(
                 f"The conditional likelihood would sum over {table_size(problem):,} counts in one stratum, and the "

@@ -40,6 +40,8 @@ _TIED = ("laplace_tied", "modified_tied", "integrated_tied")
 
 
 def parameters_of(model: CompiledModel, sample: Sample) -> Parameters:
+    if sample.categorical:
+        return sample.categorical.parameters_for(sample)
     renamed = {lag_label(sample.formula): model.lag_parameter} if model.lag_parameter else {}
     further = len(sample.covariates) - sample.predictors[0].span.stop
     return Parameters.of([renamed.get(name, name) for name in sample.covariates], model.parameters, further)
@@ -61,6 +63,8 @@ class Problem:
         if model.complete is not None and (sample.censored is None or sample.censored.is_idle):
             sample, model = sample.in_full_view(model.complete), model.complete
         require_information(sample)
+        if sample.categorical:
+            (model := sample.categorical).require_estimable(sample)
         parameters = parameters_of(model, sample)
         if not parameters.names:
             raise DataError(f"There is nothing to estimate: {model.name} has no parameter, and there is no covariate.")
@@ -72,6 +76,12 @@ class Problem:
     def has_several_effects(self) -> bool:
         """Or has one that is outside the predictor, which takes the same kernels."""
         return bool(self.sample.slopes or self.model.effects)
+
+    @property
+    def origin(self) -> np.ndarray:
+        """Where the search for maximum likelihood begins. Cutpoints cannot all be zero."""
+        categorical = self.sample.categorical
+        return categorical.start(self.sample) if categorical else np.zeros(len(self.parameters.names))
 
     @cached_property
     def memo(self) -> dict[str, Any]:

@@ -72,6 +72,8 @@ def require_support(problem: Problem, method: str, options: Options) -> None:
     _require_smooth_enough(problem, method, options)
     if method == "profile":
         return
+    if problem.sample.categorical:
+        problem.sample.categorical.require_method(method, options.integration)
     if problem.has_several_effects:
         if lag:
             raise OptionError(

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..errors import ConvergenceError
-from ..kernels.layout import MIXTURE
+from ..kernels.layout import MIXTURE, Weight
 from .fitted_weight import UnderFittedWeight, even_weight
 from .newton import ESTIMATE_ONLY, PRECISE, ROUGH, Runaway, solve
 from .passes import Evaluation, Objective
@@ -43,19 +43,27 @@ def prepare(objective: Objective) -> tuple[Objective, np.ndarray, Evaluation | N
         return objective, _scaled_start(objective), None
     start, profile = uncorrected(varying := problem.varying or problem)
     if problem.model.is_bounded:  # the effects of a bounded response inflate every coefficient by about this
-        start = start.copy()
-        start[: problem.parameters.leading] *= 1.0 - 1.0 / problem.sample.sizes[varying.design.numbers].mean()
+        start, cutpoints = start.copy(), problem.sample.categorical.scaled if problem.sample.categorical else 0
+        start[: problem.parameters.leading + cutpoints] *= (
+            1.0 - 1.0 / problem.sample.sizes[varying.design.numbers].mean()
+        )
     if objective.plug_in is not None and problem.model.effects:  # far from it, a held likelihood may not exist
         start = objective.plug_in
     if is_fitted and objective.weight.kind != MIXTURE:
-        objective = replace(objective, weight=even_weight(problem, profile))
+        objective = replace(objective, weight=first_weight(problem, profile, start))
     return objective, start, profile if problem is varying else None
+
+
+def first_weight(problem: Problem, profile: Evaluation | None, psi: np.ndarray) -> Weight:
+    """Where fitting a weight begins. With cutpoints, it is stretched over them."""
+    weight, categorical = even_weight(problem, profile), problem.sample.categorical
+    return categorical.stretched(weight, psi) if categorical else weight
 
 
 def _scaled_start(objective: Objective) -> np.ndarray:
     """Zero. But one of several parameters would bend to make up for another's scale, so some scales are tried."""
     problem = objective.problem
-    start, supports = np.zeros(len(problem.parameters.names)), problem.parameters.supports
+    start, supports = problem.origin, problem.parameters.supports
     if len(problem.model.parameters) < 2 or not 0.0 < (spread := problem.sample.y.std()) < np.inf or 0.3 < spread < 3.0:
         return start
     positive = [j for j, support in enumerate(supports) if support.lower > -np.inf and support.upper == np.inf]
@@ -76,7 +84,7 @@ def uncorrected(problem: Problem) -> tuple[np.ndarray, Evaluation | None]:
     the predictor are held at zero too: free, they let a stratum that is nearly fitted exactly make a false maximum.
     """
     objective = Objective(problem, "pooled" if problem.model.effects else "profile")
-    start, lag = np.zeros(len(problem.parameters.names)), problem.sample.lag if problem.model.is_bounded else None
+    start, lag = problem.origin, problem.sample.lag if problem.model.is_bounded else None
     if not lag and (known := problem.memo.get(objective.name)) is not None:
         return known.psi, None if problem.model.effects else known
     is_coefficient = np.arange(start.size) < problem.parameters.leading

@@ -6,10 +6,11 @@ import numpy as np
 
 from ..errors import DataError
 from ..estimation.estimate import Estimate
-from ..estimation.fitted_weight import UnderFittedWeight, even_weight
+from ..estimation.fitted_weight import UnderFittedWeight
 from ..estimation.passes import Evaluation, Objective
 from ..estimation.problem import Problem
 from ..estimation.selection import looks_selected
+from ..estimation.starts import first_weight
 
 
 @dataclass(frozen=True)
@@ -54,5 +55,5 @@ def _fitted(problem: Problem, psi: np.ndarray) -> Evaluation:
         start = _fitted(problem.pilot, psi).weight
         return UnderFittedWeight(problem, "integrated_tied", weight=start).checked(psi, draft=True)
     profile = None if is_bounded else Objective(problem.varying or problem, "profile").checked(psi)
-    objective = UnderFittedWeight(problem, "integrated_tied", weight=even_weight(problem, profile))
+    objective = UnderFittedWeight(problem, "integrated_tied", weight=first_weight(problem, profile, psi))
     return objective.settled(psi, 1e-3, draft=True)

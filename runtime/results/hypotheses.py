@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from ..data.declared_lag import with_declared_lag
-from ..data.formula import column_term, parse
+from ..data.formula import Formula, column_term, parse
 from ..data.predictors import with_further
 from ..errors import OptionError
 from ..inference import joint, nesting, restrictions
@@ -38,5 +38,9 @@ class Hypotheses(Estimates):
                 formula = replace(formula, offsets=(*formula.offsets, column_term(sample.roles.offset)))
             if (model.lag_parameter or "lag" in model.supplied) and str(formula.response) == sample.response:
                 formula, _ = with_declared_lag(model, formula, sample.frame)
-        null = nesting.restrictions_to(model, formula, sample, self._parameters.names)
-        return joint.joint_test(self._estimate, self._covariance, null)
+        return joint.joint_test(
+            self._estimate, self._covariance, self._restrictions_to(formula, self._parameters.names)
+        )
+
+    def _restrictions_to(self, smaller: Formula, names: tuple[str, ...]) -> restrictions.Quantities:
+        return nesting.restrictions_to(self._problem.model, smaller, self._problem.sample, names)

@@ -51,19 +51,22 @@ class Truth:
         if by_name.keys() != supports.keys():
             wanted = f"a dict with the keys {listed(supports)}" if supports.keys() != {"effect"} else "given"
             raise OptionError(f"effects must be {wanted if supports else 'left out, since there are no strata'}.")
-        laws = [(key, support, _by_stratum(key, by_name[key], sample)) for key, support in supports.items()]
+        laws = [(key, support, by_stratum(key, by_name[key], sample)) for key, support in supports.items()]
         return cls(model, sample, given, parameters_of(model, sample).working(params, "params"), laws)
 
     def draw(self, rng: np.random.Generator, paths: int = 1) -> np.ndarray:
         """One row of responses for each path. Effects that have a distribution are drawn anew for each."""
+        channels = row_channels(self.sample, self.psi, self.draw_effects(rng, paths), len(self.model.effects))
+        return draw_paths(self.model, self.sample, self.psi, channels, rng, paths)
+
+    def draw_effects(self, rng: np.random.Generator, paths: int) -> list[np.ndarray]:
         shape, effects = (paths, len(self.sample.strata.labels)), []
         for name, support, law in self.effects:
             values = law.rvs(size=shape, random_state=rng) if hasattr(law, "rvs") else np.broadcast_to(law, shape)
             if not support.contains(values, {}).all():
                 raise OptionError(f"Each value of {name!r} in effects must be {support.describe()}.")
             effects.append(support.working(values))
-        channels = row_channels(self.sample, self.psi, effects, len(self.model.effects))
-        return draw_paths(self.model, self.sample, self.psi, channels, rng, paths)
+        return effects
 
     def in_data(self, y: np.ndarray) -> pd.Series | pd.DataFrame:
         """Drawn responses in every row of the data. A row that is conditioned on keeps its own, and others are NaN."""
@@ -95,7 +98,7 @@ def _require_complete_series(table: pd.DataFrame, formula: Formula, time: str, r
             raise DataError(f"{name!r} is missing in row {row}, so the series cannot be drawn through it.")
 
 
-def _by_stratum(name: str, given: Any, sample: Sample) -> Any:
+def by_stratum(name: str, given: Any, sample: Sample) -> Any:
     labels = sample.strata.labels
     try:
         if hasattr(given, "rvs"):

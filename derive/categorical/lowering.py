@@ -1,0 +1,117 @@
+"""Lower a program over cells to the routine that the usual kernel template takes.
+
+At each node a generated function first fills the work table with the chances and ratios of every cell, once for each
+set of arguments that the program uses. The program's own loops then run over the cells.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+
+import sympy as sp
+
+from ...runtime.categorical import cells as table
+from ..codegen import lower
+from ..codegen.graph import Graph, Input
+from ..codegen.ir import Level, Routine, Statement, Sweep
+from ..codegen.schedule import Outputs, Schedule
+from ..symbolic.calculus import Stratum
+from ..symbolic.functions import Total
+from ..symbolic.program import Program
+from . import cumulative
+from .cumulative import Cells, Chance, Link, LogChance, OfCell, Ratio
+
+_CELL = Level.ROW | Level.NODE
+_CELLS = "m * point.counts"
+_FLAGS = {
+    lower.WEIGHT: f"work[t, {table.WEIGHT}]",
+    cumulative.OBSERVED: f"work[t, {table.OBSERVED}]",
+    cumulative.CHOSEN: f"where(work[t, {table.CATEGORY}] == point.lag, 1.0, 0.0)",
+    cumulative.LOWEST: f"where(work[t, {table.CATEGORY}] == 0.0, 1.0, 0.0)",
+    cumulative.HIGHEST: f"where(work[t, {table.CATEGORY}] == point.counts - 1, 1.0, 0.0)",
+    cumulative.ROW_INFORMATION: f"work[t, {table.FIRST_SITE + table.INFORMATION}]",
+}
+
+
+@dataclass(frozen=True)
+class _Call(Statement):
+    def __str__(self) -> str:
+        return self.code
+
+
+class Lowering:
+    def __init__(self, link: Link) -> None:
+        self.link, self.orders = link, {2}  # the highest derivatives, for each function that fills cells
+
+    def kernel(self, program: Program) -> lower.Kernel:
+        found = lower.kernel(program, self._over_cells)
+        entries = tuple((n, a, slot) for a, row in found.projections.items() for n, slot in row if slot is not None)
+        *sweeps, last = found.routine.sweeps
+        project = _Call("", f"project_cells(rows, m, point, work, {entries}, vectors)")
+        prelude = replace(found.routine.prelude, after=(_Call("", "open_cells(rows, m, point, work)"),))
+        routine = replace(found.routine, prelude=prelude, sweeps=(*sweeps, replace(last, after=(*last.after, project))))
+        return replace(found, routine=routine, projections={}, cross_product="add_cell_products")
+
+    def zse_curve(self, cells: Cells) -> Routine:
+        term = cells.zse_term(stratum := cells.stratum())
+        slope = stratum.partial(term, cells.density.channels[0].plug_in)
+        return self._over_cells("zse", stratum, Outputs({"value": Total(term), "slope": Total(slope)}), _CELL)
+
+    def effect_curve(self) -> Routine:
+        """This needs only the cell that each row was observed in."""
+        totals, count = ("value", "slope", "curvature"), len(self.link.density.channels) - 1
+        shapes = "".join(f", splat(psi[{a - count}])" for a in range(count))
+        body = [
+            Statement("lower, upper", "observed_gaps(work, t, slot, effect)"),
+            Statement("observed", f"observed_curve(lower, upper{shapes})"),
+            *(Statement(total, f"rows[t, 0] * observed[{n}]", "+=") for n, total in enumerate(totals)),
+        ]
+        return Routine(
+            (), Sweep(), (), (Sweep(totals, tuple(body)),), (), dict(zip(totals, totals, strict=True)), {}, 0, 0
+        )
+
+    def _over_cells(
+        self,
+        name: str,
+        stratum: Stratum,
+        outputs: Outputs,
+        level: Level,
+        definitions: Mapping[sp.Expr, sp.Expr] | None = None,
+    ) -> Routine:
+        defined = {**(definitions or {}), **stratum.definitions}
+        used = _cell_functions((e for group in outputs.groups().values() for e in group.values()), defined)
+        inputs = {s: Input(s.name, Level.NODE) for s in (lower.STEP, lower.PEAK, lower.LOG_WEIGHT)}
+        inputs |= {symbol: Input(code, _CELL) for symbol, code in _FLAGS.items()}
+        inputs[cumulative.CELL_SHARE] = Input("splat(1.0 / point.counts)", Level.PARAMETER)
+        predictor, symbols = stratum.channels[0], [channel.symbol for channel in stratum.channels]
+        indices = sorted({call.args[0] for call in used}, key=lambda index: (index != predictor.symbol, str(index)))
+        first, fills = table.FIRST_SITE, []
+        for index in indices:
+            calls = [call for call in used if call.args[0] == index]
+            highest = max(2, *(len(call.orders) if isinstance(call, Ratio) else 0 for call in calls))
+            orders, arguments = self.link.orders(highest), calls[0].args
+            slots = {Chance(*arguments): table.CHANCE, LogChance(*arguments): table.LOG_CHANCE}
+            for n, order in enumerate(orders):
+                below, above, both = (cumulative.ratio(side, order)(*arguments) for side in ("lower", "upper", "both"))
+                slots |= {below: table.RATIOS + 2 * n, above: table.RATIOS + 2 * n + 1}
+                defined[both] = below - above
+            inputs |= {call: Input(f"work[t, {first + slot}]", _CELL) for call, slot in slots.items()}
+            shift = next((a for a, symbol in enumerate(symbols) if index == predictor.symbol + symbol and a), 0)
+            # A chance at the plug-in multiplies the score of every cell, however unlikely that cell is now.
+            is_exact = any(other == predictor.plug_in for other in indices)
+            vector, effect, line = ("plug_in", "effect0", 1) if index == predictor.plug_in else ("psi", "effect", 0)
+            site = line, shift, first, int(is_exact)
+            fills.append(_Call("", f"fill_cells_{highest}(m, work, point, point.{vector}, {site}, {effect})"))
+            self.orders.add(highest)
+            first += table.RATIOS + 2 * len(orders)
+        routine = Schedule(Graph(inputs, defined, {}, lower.WEIGHT, Graph.lower), stratum.names, first).routine(outputs)
+        prelude, *sweeps = (replace(sweep, bound=_CELLS) for sweep in (routine.prelude, *routine.sweeps))
+        return replace(routine, prelude=prelude, entry=(*fills, *routine.entry), sweeps=tuple(sweeps))
+
+
+def _cell_functions(roots: Iterable[sp.Expr], definitions: Mapping[sp.Expr, sp.Expr]) -> list[sp.Expr]:
+    reached = set(pending := list(roots))
+    while pending:
+        fresh = {definitions[symbol] for symbol in pending.pop().free_symbols & definitions.keys()} - reached
+        reached |= fresh
+        pending += fresh
+    return sorted(set().union(*(expression.atoms(OfCell) for expression in reached)), key=sp.default_sort_key)

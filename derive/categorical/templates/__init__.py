@@ -1,0 +1,1 @@
+"""Jinja templates for the modules of categorical models."""

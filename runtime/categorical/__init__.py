@@ -1,0 +1,1 @@
+"""Models of a response whose categories the data decide."""
