@@ -1,5 +1,6 @@
 """The ``stratalik`` command: fit and table for data, and new, check, show and generate for models."""
 
+import gc
 import inspect
 import io
 import re
@@ -318,6 +319,7 @@ def _numbers(option: str, text: str) -> dict[str, float]:
 
 def main() -> None:
     """Run the command. A wrong option exits with 2, and any other error with 1."""
+    gc.freeze()  # searching all that was imported for garbage, at exit too, takes longer than a small fit
     warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     if isinstance(sys.stdout, io.TextIOWrapper):  # a label may have letters that a Windows console or file lacks
         sys.stdout.reconfigure(errors="backslashreplace")

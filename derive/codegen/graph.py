@@ -5,7 +5,7 @@ own: each node runs at the level of what it depends on.
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import groupby
 from typing import NamedTuple
@@ -123,14 +123,22 @@ class Graph:
         if isinstance(e, sp.Piecewise):
             otherwise = self.lower(e.args[-1].expr)
             for branch, condition in reversed(e.args[:-1]):
-                test, compared = self._condition(condition)
-                otherwise = self.add("choice", f"where({test}, {{}}, {{}})", *compared, self.lower(branch), otherwise)
+                otherwise = self._choice(*self._condition(condition), self.lower(branch), otherwise)
             return otherwise
         if getattr(e, "is_item", False):
             return self.add("item", str(e.args[0]), self.add("call", e.func.__name__, *map(self.lanes, e.args[1:])))
         if e.func.__name__.startswith("polygamma"):
             return self.add("call", e.func.__name__, self.add("literal", str(e.args[0])), *map(self.lanes, e.args[1:]))
         return self.add("call", e.func.__name__, *map(self.lanes, e.args))
+
+    def _choice(self, test: str, compared: list[Ref], a: Ref, b: Ref) -> Ref:
+        """Between the logs of a probability at u and at -u, the sign is chosen first, which spares a logarithm."""
+        one, other = self.nodes[a.node], self.nodes[b.node]
+        mirror = replace(one, operands=tuple(Ref(ref.node, not ref.negated) for ref in one.operands))
+        if one.text in ("log_ndtr", "log1pexp") and other == mirror and a.negated == b.negated:
+            signed = self._choice(test, compared, *one.operands, *other.operands)
+            return Ref(self.add("call", one.text, signed).node, a.negated)
+        return self.add("choice", f"where({test}, {{}}, {{}})", *compared, a, b)
 
     def _condition(self, e: sp.Basic) -> tuple[str, list[Ref]]:
         """A test as a format string and its operands. It is no node, because a mask cannot be kept in a table."""
