@@ -10,11 +10,11 @@ import time
 from pathlib import Path
 
 from peers import have_r
-from timing import page, races, resources
+from timing import catalogue, page, races, resources
 
 AGAINST_PEERS = {"million": races.million, "small": races.small, "shapes": races.shapes}
 WITH_TARGETS = AGAINST_PEERS | {"threads": resources.threads, "growth": resources.growth, "starts": resources.starts}
-SECTIONS = WITH_TARGETS
+SECTIONS = WITH_TARGETS | {"methods": catalogue.methods, "follow-ups": catalogue.follow_ups, "fields": catalogue.fields}
 
 
 def main():

@@ -52,7 +52,7 @@ def _footprint(family, size):
     with tempfile.TemporaryDirectory() as folder:
         for name, column in balanced(family, size).frame.items():
             np.save(Path(folder, name), column.to_numpy())
-        return json.loads(_python(Path(__file__).parents[1], "-m", __name__, family, folder)[1])
+        return json.loads(python(Path(__file__).parents[1], "-m", __name__, family, folder)[1])
 
 
 def _report_footprint(family, folder):
@@ -76,7 +76,7 @@ def starts(wanted, _):
         work, row = balanced(family, 4_000), Row({"model": family})
         with tempfile.TemporaryDirectory() as folder:
             work.frame.to_csv(Path(folder, "small.csv"), index=False)
-            run = partial(_python, folder, NUMBA_CACHE_DIR=str(Path(folder, "cache")), PYTHONDONTWRITEBYTECODE="")
+            run = partial(python, folder, NUMBA_CACHE_DIR=str(Path(folder, "cache")))
             script = "-c", _SMALL_FIT.format(model=family), work.formula
             command = "-m", "stratalik.cli", "fit", family, "small.csv", work.formula, "--json"
             first, printed = run(*script)
@@ -88,10 +88,11 @@ def starts(wanted, _):
         yield row
 
 
-def _python(folder, *arguments, **environment):
+def python(folder, *arguments, **environment):
     """The seconds that a new Python process takes, and what it prints."""
     started, command = time.perf_counter(), [sys.executable, *arguments]
-    done = subprocess.run(command, cwd=folder, env=os.environ | environment, stdout=subprocess.PIPE, check=True)
+    environment = os.environ | environment | {"PYTHONDONTWRITEBYTECODE": ""}  # an installed package has its bytecode
+    done = subprocess.run(command, cwd=folder, env=environment, stdout=subprocess.PIPE, check=True)
     return time.perf_counter() - started, done.stdout
 
 
