@@ -57,8 +57,8 @@ class Vector:
     def __getitem__(self, category: Categories) -> sp.Expr:
         if not isinstance(category, Categories):
             raise DeclarationError(
-                f"Index the Vector {self.role.name!r} with the Categories symbol itself, not with {category!r}. Categorical "
-                "takes the differences of a cdf, and divides odds by their sum."
+                f"Index the Vector {self.role.name!r} with the Categories symbol itself, not with {category!r}. "
+                "Categorical takes the differences of a cdf, and divides odds by their sum."
             )
         return Entry(self.role, category)
 
@@ -106,8 +106,8 @@ class Categorical(Declaration):
         )
         if len(responses) != 1 or len(predictors) != 1 or len(parameters) + 2 != len(symbols):
             raise DeclarationError(
-                f"Model {name!r} needs one Categories symbol and one Predictor, and beside them takes only Parameter symbols. "
-                f"It has {', '.join(f'{type(symbol).__name__}({symbol.name!r})' for symbol in symbols)}."
+                f"Model {name!r} needs one Categories symbol and one Predictor, and beside them takes only "
+                f"Parameter symbols. It has {', '.join(f'{type(symbol).__name__}({symbol.name!r})' for symbol in symbols)}."
             )
         entries = expression.atoms(Entry)
         vectors = tuple(symbol for symbol in symbols if Entry(symbol, *responses) in entries)

@@ -52,7 +52,7 @@ def find_ordinary(problem: Problem, start: np.ndarray | None) -> Evaluation:
 def _from_nothing(objective: _Watched) -> Evaluation:
     """A maximum, and in a small sample any higher one that lies along its ridges."""
     found, problem = _first_maximum(objective), objective.problem
-    if problem.pilot is None:
+    if problem.pilot is None and "log_density" in problem.model.functions:
         for other in list(other_modes(lazily(Rows.of, problem), objective, found)):
             found = solve(objective, other.psi) if other.loglik > found.loglik + 1e-6 else found
     return found
