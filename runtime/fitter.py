@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from .compiled import CompiledModel
 from .data import arrays
 from .data.formula import Formula, parse
 from .data.sample import Roles, choose
-from .errors import OptionError
+from .errors import DataError, OptionError
 from .estimation.methods import estimate
 from .estimation.options import Options, named_options, require_choice
 from .estimation.problem import Problem, parameters_of
@@ -51,6 +52,7 @@ class Fitter:
         selected: bool | None = None,
         start: Mapping[str, float] | Sequence[float] | np.ndarray | pd.Series | None = None,
         threads: int | None = None,
+        client: Any = None,
     ) -> Fit:
         """Fit the model with one effect for each stratum.
 
@@ -60,7 +62,8 @@ class Fitter:
             ``"y ~ x1 + np.log(x2) | id"``, or with a lag and a second factor ``"y ~ lag(y) + x | id + year"``. It is
             run as Python code. ``| id[t]`` gives each stratum a slope on ``t``, and no ``|`` gives an ordinary model.
         data
-            A pandas, Polars or Arrow table, or a dict of columns. Rows may come in any order.
+            A pandas, Polars or Arrow table, or a dict of columns. Rows may come in any order. With a ``client``, also
+            a Dask frame or the path of a Parquet file or folder.
         method
             ``"auto"`` takes the most accurate one for the model: ``"conditional"`` (or marginal) likelihood,
             ``"projected"`` score, ZSE ``"integrated"`` likelihood or ``"modified"`` profile likelihood.
@@ -97,18 +100,22 @@ class Fitter:
             Whether strata were sampled or kept according to their responses, as when constant ones were removed. By
             default the counts of constant strata decide.
         threads
-            All cores by default. The result is the same for any number.
+            All cores by default, or with a ``client`` one for each task. The result is the same for any number.
+        client
+            A Dask client, whose workers then hold the rows and make the passes over them. With a ``design`` or the
+            bootstrap plug-in, the rows stay here and the workers refit the replicates.
 
         Raises
         ------
         StratalikError
             If the input is unusable, or no estimate exists or is found.
         """
-        options = Options(method, plug_in, weight_function, integration, vcov, selected, threads, start)
+        options = Options(method, plug_in, weight_function, integration, vcov, selected, threads, start, client)
         roles = Roles(offset, cluster, time, columns, freq_weights, sampling_weights, formulas)
         if design is not None:
             if not hasattr(design, "fit"):
                 raise OptionError(f"design must be a SurveyDesign, not {type(design).__name__}.")
+            _require_in_memory(data, options, "design=")
             return design.fit(self.model, parse(formula), data, roles, options)
         return self._fit(parse(formula), data, roles, options)
 
@@ -200,6 +207,7 @@ class Fitter:
         pivot: str = "wald",
         parameters: Sequence[str] | None = None,
         processes: int | None = None,
+        client: Any = None,
         **keywords: Any,
     ) -> Study:
         """Draw samples as ``simulate`` does, fit each by several methods, and measure their bias and coverage.
@@ -212,8 +220,8 @@ class Fitter:
             ``"wald"`` or ``"likelihood"``: the kind of interval whose coverage is measured.
         parameters
             Those to report on; all by default.
-        processes
-            All cores by default. The result is the same for any number.
+        processes, client
+            All cores by default, or the workers of a Dask client. The result is the same for any number.
         keywords
             Those of ``fit``, for every method.
         """
@@ -232,7 +240,9 @@ class Fitter:
         )
         if not (processes is None or (isinstance(processes, int | np.integer) and processes >= 1)):
             raise OptionError(f"processes must be a whole number from 1 up, not {processes!r}.")
-        return run_study(truth, trial, replications, seed, processes or available_cores())
+        if processes is not None and client is not None:
+            raise OptionError("Give processes or client, not both.")
+        return run_study(truth, trial, replications, seed, processes or available_cores(), client)
 
     @property
     def _truth(self) -> type[Truth]:
@@ -240,15 +250,26 @@ class Fitter:
 
     def _fit(self, formula: Formula, data: Any, roles: Roles, options: Options) -> Fit:
         with progress("Fitting"):
-            sample = choose(
-                self.model,
-                formula,
-                data,
-                roles,
-                find_lags=options.method != "profile",
-            )
-            found = estimate(Problem.of(self.model, sample, options.thread_count), options)
+            find_lags = options.method != "profile"
+            if options.client is None or (isinstance(options.plug_in, str) and options.plug_in == "bootstrap"):
+                _require_in_memory(data, options, "plug_in='bootstrap'")
+                sample, threads = choose(self.model, formula, data, roles, find_lags), options.thread_count
+            else:
+                from .cluster.sample import spread_sample
+
+                sample = spread_sample(options.client, self.model, formula, data, roles, find_lags)
+                threads = options.threads or 1
+            found = estimate(Problem.of(self.model, sample, threads), options)
             return Fit(found, covariance(found, options), options)
+
+
+def _require_in_memory(data: Any, options: Options, keyword: str) -> None:
+    if isinstance(data, str | PathLike) or hasattr(type(data), "__dask_graph__"):
+        if options.client is None:
+            raise DataError(
+                "data must be a data frame or a dict of columns. A Parquet path or a Dask frame needs client=."
+            )
+        raise OptionError(f"With {keyword} every worker refits all the rows, so give data as a frame in memory.")
 
 
 def _split(keywords: Mapping[str, Any]) -> tuple[Roles, dict[str, Any]]:

@@ -43,6 +43,10 @@ def first(values: list[Any]) -> Any:
     return values[0]
 
 
+def ends(values: list[tuple[Any, Any]]) -> tuple[Any, Any]:
+    return np.min(values), np.max(values)
+
+
 def union(values: list[pd.Index]) -> pd.Index:
     return values[0].append(values[1:]).unique()
 
@@ -98,10 +102,11 @@ def pooled(value: Value, combine: Combine = add) -> Value:
     """
     if (answers := _answers.get()) is None:
         return value
-    for answer in answers:
+    place = (caller := sys._getframe(1)).f_code.co_name, caller.f_lineno
+    for asked_at, answer in answers:
+        assert asked_at == place, "a value that depends on pooled() must not be cached on a piece"
         return answer
-    caller = sys._getframe(1)
-    raise Unanswered(value, combine, (caller.f_code.co_name, caller.f_lineno))
+    raise Unanswered(value, combine, place)
 
 
 def in_a_piece() -> bool:
@@ -134,12 +139,17 @@ def _each(value: Any) -> Any:
     return value
 
 
-def gathered(values: Any, places: Any = None) -> Any:
+def combined(value: Value, combine: Combine) -> Value:
+    """In this process, from what a mapped function left on the pieces."""
+    return combine(_each(value)) if isinstance(value, Remote) else value
+
+
+def gathered(values: Any, places: Callable[[], Any] | None = None) -> Any:
     """Labels or a table, in this process. Those from a cluster are put in order of ``places``, or labels sorted."""
     if not isinstance(values, Remote):
         return values
     if places is not None:
-        return pd.concat(_each(values)).iloc[np.argsort(np.concatenate(_each(places)))]
+        return pd.concat(_each(values)).iloc[np.argsort(np.concatenate(_each(places())))]
     found, *others = _each(values)
     with suppress(TypeError):  # they may be of mixed types
         return found.append(others).sort_values()

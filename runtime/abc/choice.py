@@ -70,6 +70,7 @@ def choose(
     keep: int | None = None,
     seed: int | None = 0,
     threads: int | None = None,
+    client: Any = None,
 ) -> Choice:
     """Posterior probabilities of models for the same data, by rejection with ``simulations`` draws from each.
 
@@ -94,7 +95,7 @@ def choose(
     chances = dict.fromkeys(names, 1.0) if prior is None else prior
     if not (isinstance(chances, Mapping) and set(chances) == set(names) and all(map(_is_positive, chances.values()))):
         raise OptionError(f"prior must give a positive probability for each of {listed(names)}.")
-    with running(models, simulations, seed, threads) as engine:
+    with running(models, simulations, seed, threads, client) as engine:
         if any(model.prior.box is not None for model in models):
             raise OptionError("Learnt summaries truncate the prior, which changes a Bayes factor. Give the originals.")
         common, batched = (joint_statistics(models), True) if summary is None else (summary, batched)

@@ -1,7 +1,7 @@
 """Simulate in seeded batches, and keep what lands near the observed summaries.
 
 Each batch has its own stream of random numbers, and decisions are taken only between rounds of batches. So the number
-of threads changes nothing.
+of threads or workers changes nothing.
 """
 
 import math
@@ -16,6 +16,7 @@ import numpy as np
 from ..errors import ConvergenceError, OptionError, StratalikWarning
 from ..estimation.options import Options
 from ..progress import progress
+from ..remote import spread_over
 from ..survey.arguments import whole_number
 from ..threads import run_all
 from .simulator import Simulator
@@ -56,6 +57,7 @@ class Engine:
     seed: int
     threads: int
     advance: Callable[[int], None]
+    client: Any = None
     batches: int = 0
     simulations: int = 0
 
@@ -66,15 +68,22 @@ class Engine:
         sizes = [min(simulator.batch, count - first) for first in range(0, count, simulator.batch)]
         rounding = 1e-12 * np.abs(simulator.target)  # equal sums may differ by this, if taken in another order
 
+        seed, advance = self.seed, self.advance  # the engine holds the client, which cannot go to the workers
+
         def simulate(batch: tuple[int, int]) -> Draws:
-            rng = np.random.default_rng([self.seed, batch[0]])
+            rng = np.random.default_rng([seed, batch[0]])
             values = (propose or simulator.prior.sample)(rng, batch[1])
             gaps = simulator.run(rng, values) - simulator.target
             gaps[np.abs(gaps) <= rounding] = 0.0
-            self.advance(batch[1])
+            advance(batch[1])
             return Draws(values, gaps).within(tolerance)
 
-        parts = run_all(simulate, list(enumerate(sizes, self.batches)), self.threads)
+        batches = list(enumerate(sizes, self.batches))
+        if self.client is None:
+            parts = run_all(simulate, batches, self.threads)
+        else:
+            parts = list(spread_over(self.client, simulate, batches))
+            advance(count)
         self.batches, self.simulations = self.batches + len(sizes), self.simulations + count
         return Draws.joined(parts)
 
@@ -118,12 +127,16 @@ class Engine:
 
 
 @contextmanager
-def running(simulators: Sequence[Any], simulations: int, seed: int | None, threads: int | None) -> Iterator[Engine]:
+def running(
+    simulators: Sequence[Any], simulations: int, seed: int | None, threads: int | None, client: Any
+) -> Iterator[Engine]:
     if not all(isinstance(simulator, Simulator) for simulator in simulators):
         raise OptionError("A model must be given as abc.Simulator(...) or abc.from_model(...).")
+    if threads is not None and client is not None:
+        raise OptionError("Give threads or client, not both.")
     seed = int(np.random.default_rng().integers(2**63)) if seed is None else whole_number("seed", seed, 0)
     with progress("Simulating", simulations * len(simulators)) as advance:
-        yield Engine(seed, Options(threads=threads).thread_count, advance)
+        yield Engine(seed, Options(threads=threads).thread_count, advance, client)
 
 
 def as_tolerance(given: Any, simulator: Simulator) -> np.ndarray:

@@ -19,6 +19,7 @@ def learn_summaries(
     degree: int = 3,
     seed: int | None = 1,
     threads: int | None = None,
+    client: Any = None,
 ) -> Simulator:
     """The same simulator with one summary for each parameter: its regression on the present summaries.
 
@@ -28,7 +29,7 @@ def learn_summaries(
     samplers', so that they do not meet the training data again.
     """
     simulations, degree = whole_number("simulations", simulations, 1_000), whole_number("degree", degree, 1, 8)
-    with running([simulator], 2 * simulations, seed, threads) as engine:
+    with running([simulator], 2 * simulations, seed, threads, client) as engine:
         if (features := degree * simulator.target.size) > min(MOST_FEATURES, simulations // 10):
             raise OptionError(
                 f"The regression would have {features:,} terms. The limit is {MOST_FEATURES:,}, or a tenth of the "

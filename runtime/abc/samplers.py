@@ -27,6 +27,7 @@ def rejection(
     keep: int | None = None,
     seed: int | None = 0,
     threads: int | None = None,
+    client: Any = None,
 ) -> Posterior:
     """Draw from the prior, and accept the draws whose summaries come near the observed ones.
 
@@ -38,8 +39,8 @@ def rejection(
     keep
         In place of a tolerance: accept this many nearest draws, and any that tie with them, with each summary scaled
         by its median absolute deviation. By default 1% are kept.
-    seed, threads
-        The result depends on the seed and not on the number of threads, which is all cores by default.
+    seed, threads, client
+        All cores simulate by default, or the workers of a Dask client. The result depends on the seed alone.
 
     Raises
     ------
@@ -47,7 +48,7 @@ def rejection(
         If no draw is accepted.
     """
     simulations = whole_number("simulations", simulations, 1)
-    with running([simulator], simulations, seed, threads) as engine:
+    with running([simulator], simulations, seed, threads, client) as engine:
         _require_parameters(simulator.prior)
         (draws,), tolerance = engine.accepted([simulator], simulations, tolerance, keep)
     warn_if_beyond(draws)
@@ -64,6 +65,7 @@ def smc(
     tolerance: Any = None,
     seed: int | None = 0,
     threads: int | None = None,
+    client: Any = None,
 ) -> Posterior:
     """Sequential Monte Carlo: each generation is proposed near the last, under a tolerance that half of the last met.
 
@@ -77,7 +79,7 @@ def smc(
     """
     particles = whole_number("particles", particles, 20)
     simulations = whole_number("simulations", simulations, 2 * particles)
-    with running([simulator], simulations, seed, threads) as engine:
+    with running([simulator], simulations, seed, threads, client) as engine:
         _require_parameters(prior := simulator.prior)
         prior.require_continuous("Sequential Monte Carlo")
         goal = np.zeros(simulator.target.size) if tolerance is None else as_tolerance(tolerance, simulator)

@@ -28,11 +28,14 @@ _TILED = 5.4  # the units that a fitted weight's narrow components span
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Cumulative(CategoricalModel):
     cutpoints: str  # their declared name
+    chosen: int = 0
 
     def sized(self, labels: pd.Index, chosen: int = 0) -> Self:
         """The "mean" of the result, which predictions and partial effects are of, is the chance of ``chosen``."""
         own = self.unsized or self
-        model = replace(own, labels=labels, unsized=own, response=Support(0.0, len(labels) - 1.0, integer=True))
+        model = replace(
+            own, labels=labels, unsized=own, response=Support(0.0, len(labels) - 1.0, integer=True), chosen=chosen
+        )
         cutpoints = [f"{own.cutpoints}[{below}|{above}]" for below, above in pairwise(model.names[1:])]
         channels = range(count := 1 + len(cutpoints) + len(own.parameters))
         first = ("value", *(f"d{a}" for a in channels))
@@ -50,6 +53,9 @@ class Cumulative(CategoricalModel):
             kernels={name: replace(k, run=partial(_run, model, chosen, name)) for name, k in own.kernels.items()},
         )
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return (Cumulative.sized, (self.unsized, self.labels, self.chosen)) if self.unsized else super().__reduce__()
+
     @property
     def scaled(self) -> int:
         return len(self.labels) - 2
@@ -57,7 +63,7 @@ class Cumulative(CategoricalModel):
     def start(self, sample: "Sample") -> np.ndarray:
         """The cutpoints that would give the shares of the categories, under a logistic law of the link's width."""
         assert self.informative_range is not None
-        start, counts = super().start(sample), np.bincount(sample.y.astype(np.int64))
+        start, counts = super().start(sample), self.counts(sample.y)
         quantiles = logit(np.cumsum(counts)[:-1] / counts.sum()) * self.informative_range[1] / 2
         start[len(sample.covariates) :][: self.scaled] = quantiles[1:] - quantiles[0]
         return start

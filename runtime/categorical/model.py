@@ -12,10 +12,12 @@ from formulaic.parser.types import Term
 from ..compiled import CompiledModel, Kernel, RowFunction
 from ..data import frames
 from ..data.formula import Formula, plain_column, variables
+from ..data.shared_coding import pooled_levels
 from ..data.terms import single
 from ..errors import DataError, IdentificationError, OptionError
 from ..kernels.layout import Weight
 from ..parameters import Parameters
+from ..remote import add, in_a_piece, mapped
 from ..support import NAMED, Support
 from ..wording import listed, quoted
 
@@ -108,6 +110,12 @@ class CategoricalModel(CompiledModel):
         if coded.dtype.kind == "f":
             frames.numbers(coded, coded.index, str(name), "response")
         codes, labels = pd.factorize(coded, sort=True)
+        if in_a_piece() and len(labels) <= MOST_CATEGORIES:
+            labels = pooled_levels(labels, source := column if coded.dtype == "category" else coded)
+            codes, labels = (
+                labels.get_indexer(coded),
+                labels.astype(source.dtype) if source.dtype == "category" else labels,
+            )
         if not 2 <= len(labels) <= MOST_CATEGORIES:
             raise DataError(
                 f"The {self.name} model takes 2 to {MOST_CATEGORIES} categories, and {name!r} has {len(labels):,}: "
@@ -120,14 +128,17 @@ class CategoricalModel(CompiledModel):
         values = pd.Series(self.labels).reindex(codes.fillna(-1).to_numpy(np.int64))
         return values.set_axis(codes.index).rename(codes.name)
 
+    @mapped(add)
+    def counts(self, codes: np.ndarray) -> np.ndarray:
+        return np.bincount(codes.astype(np.int64), minlength=len(self.labels))
+
     def require_estimable(self, sample: "Sample") -> None:
         if sample.lag:
             raise OptionError(
                 f"No correction for the {self.name} model allows for the lagged response {sample.lag.name!r}. "
                 "method='profile' fits it without one."
             )
-        rows = sample.is_informative[sample.strata.codes]
-        if (lacking := np.bincount(sample.y[rows].astype(np.int64), minlength=len(self.labels)) == 0).any():
+        if (lacking := self.counts(sample.y[sample.is_informative[sample.strata.codes]]) == 0).any():
             raise IdentificationError(
                 f"{sample.response!r} is {listed(self.labels[lacking])} only in strata that carry no information, so "
                 "the parameters for that cannot be estimated. Merge it with another category, or drop those rows."

@@ -13,12 +13,13 @@ from scipy.special import softmax
 from ..compiled import CompiledModel
 from ..data.formula import Formula
 from ..data.new_rows import Rows
-from ..data.sample import Roles
+from ..data.sample import Roles, Sample
 from ..errors import OptionError
 from ..estimation.passes import Objective
-from ..inference.counterfactuals import Change, counterfactuals, unit_slope
+from ..inference.counterfactuals import SLOPE_STEP, Change, counterfactuals
 from ..inference.restrictions import Quantities
 from ..inference.wald import wald_columns
+from ..remote import add, mapped
 from ..simd.tables import allocate
 from ..simulation.from_values import Truth, by_stratum
 from ..simulation.paths import generator
@@ -60,16 +61,14 @@ class OddsTruth(Truth):
 
 
 class OddsFit(CategoricalFit):
-    @property
-    def effects(self) -> pd.DataFrame:
+    @mapped()
+    def _effect_table(self, sample: Sample) -> pd.DataFrame:
         """Each stratum's ``effect`` with its ``se``, as ``effect[c]`` and ``se[c]`` if each category has one.
 
         A category that never occurs in a stratum has an effect of minus infinity there. Where the first never occurs,
         the others' effects are infinite.
         """
-        sample, model = self._problem.sample, self._model
-        if sample.is_ordinary:
-            raise OptionError("The formula has no '|', so the fit has no stratum effects.")
+        model = self._model
         inverse, drift = self._effect_errors
         carried = np.einsum("sej,sej->se", drift @ self._covariance.matrix, drift)
         se = np.sqrt(np.einsum("see->se", inverse) + np.maximum(carried, 0.0))
@@ -185,7 +184,7 @@ class OddsFit(CategoricalFit):
         for change in counterfactuals(sample, largest, 1.0):
             contrasts[change.name], sides, step = change.contrast, change.sides, change.step
             if sides is None:
-                step = unit_slope(1, 1.0).step / (largest[change.positions[0]] or 1.0)
+                step = SLOPE_STEP / (largest[change.positions[0]] or 1.0)
                 sides = Change(None, [np.array(step / 2)]), Change(None, [np.array(-step / 2)])
             to, since = (self._averages(side, change.positions, weights / weights.sum()) for side in sides)
             found.append((to - since) / step)
@@ -198,6 +197,7 @@ class OddsFit(CategoricalFit):
             )
         return tables
 
+    @mapped(add)
     def _averages(self, side: Change, positions: list[int], weights: np.ndarray) -> np.ndarray:
         """For each category, its mean chance in the shifted rows, and the gradient of that."""
         rows = Rows.of(self._problem.sample)
@@ -249,8 +249,13 @@ class OddsFit(CategoricalFit):
             remarks[0] += f" Each is compared with {names[0]}."
         elif model.vector:
             remarks[0] += f" {model.vector}[{names[0]}] and {model.vector}[{names[1]}] are held at 0."
-        totals = (sample.totals(column[sample.y.astype(np.int64)]) for column in model.categories.statistics.T)
-        if self.method == "conditional" and (long := (np.prod([t + 1.0 for t in totals], axis=0) > MOST_SUMS).sum()):
+        if self.method == "conditional" and (long := _long_strata(sample, model.categories.statistics)):
             strata = counted(long, "long stratum", "long strata")
             remarks.append(f"In {strata} the conditional likelihood is taken by its saddlepoint approximation.")
         return remarks
+
+
+@mapped(add)
+def _long_strata(sample: Sample, statistics: np.ndarray) -> int:
+    totals = (sample.totals(column[sample.y.astype(np.int64)]) for column in statistics.T)
+    return int((np.prod([total + 1.0 for total in totals], axis=0) > MOST_SUMS).sum())

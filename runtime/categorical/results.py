@@ -11,15 +11,15 @@ import pandas as pd
 from scipy.special import expit, logit
 
 from ..data.new_rows import Rows, new_rows
-from ..errors import DataError
+from ..data.sample import Sample
 from ..estimation.estimate import Estimate
 from ..estimation.options import require_choice
 from ..inference.effects import Effects
 from ..inference.hypothesis import critical_value
 from ..inference.partial_effects import partial_effects
+from ..remote import mapped
 from ..results.fit import Fit
 from ..results.record import Record, record
-from ..wording import listed
 
 
 class CategoricalFit(Fit):
@@ -46,11 +46,17 @@ class CategoricalFit(Fit):
         require_choice("kind", kind, ("probability", "link", "index"))
         require_choice("effects", effects, ("estimated", "posterior"))
         require_choice("unseen", unseen, ("nan", "error"))
-        sample, reach = self._problem.sample, critical_value(alpha, self._covariance.df)
+        return self._predict(self._by_category, new, kind, effects, interval, alpha, unseen)
+
+    @mapped()
+    def _by_category(
+        self, sample: Sample, new: Any, kind: str, effects: str, interval: bool, alpha: float, unseen: str
+    ) -> Any:
+        reach = critical_value(alpha, self._covariance.df)
         needs = "index" if kind == "index" else "link"
         rows = Rows.of(sample) if new is None else new_rows(self._model, sample, new, needs, unseen == "error")
-        if unseen == "error" and effects == "estimated" and rows.unseen is not None:
-            raise DataError(f"The fit has no effect for {listed(rows.unseen, 5)} of {sample.strata.name!r}.")
+        if unseen == "error" and effects == "estimated":
+            self._require_seen(rows)
         if kind != "probability":
             return self._predictors(new, rows, kind, effects, alpha if interval else None)
         chances, se = (
@@ -80,7 +86,11 @@ class CategoricalFit(Fit):
     def residuals(self, kind: str = "response") -> pd.Series | pd.DataFrame:
         """For each complete row, whether it is in each category less the chance of that; or its ``"deviance"``."""
         require_choice("kind", kind, ("response", "deviance"))
-        chances, y = self.predict(), self._problem.sample.y.astype(np.int64)
+        return self._problem.sample.in_order(self._residuals(self._problem.sample, kind))
+
+    @mapped()
+    def _residuals(self, sample: Sample, kind: str) -> pd.Series | pd.DataFrame:
+        chances, y = self.predict(), sample.y.astype(np.int64)
         if kind == "response":
             return (y[:, None] == np.arange(len(self.categories))) - chances
         with np.errstate(divide="ignore"):

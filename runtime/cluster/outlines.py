@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 from formulaic.parser.types import Term
 
+from ..compiled import CompiledModel
 from ..data.shards import Part
 from ..remote import Remote, lazily
 
-_SMALL = (type(None), str, Number, np.generic, slice, Term)
+_SMALL = (type(None), str, Number, np.generic, slice, Term, CompiledModel)
 _LEFT = Ellipsis  # in an outline, for what stays behind
 
 
@@ -20,6 +21,8 @@ def _members(value: Any) -> dict[Any, Any] | None:
     if isinstance(value, tuple | list):
         is_by_shard = value and isinstance(value[0], (np.ndarray, Part) if isinstance(value, list) else Part)
         return None if is_by_shard else dict(enumerate(value))
+    if isinstance(value, _SMALL):
+        return None
     if is_dataclass(value) and type(value).__module__.startswith("stratalik."):
         return {field.name: getattr(value, field.name) for field in fields(value)}
     return value if isinstance(value, dict) else None
@@ -46,7 +49,7 @@ def stand_in(outlines: list[Any], origin: Remote) -> Any:
     if value is _LEFT or any(type(other) is not type(value) for other in outlines):
         return origin
     if members[0] is None:
-        return value if all(other == value for other in outlines) else origin
+        return value if isinstance(value, CompiledModel) or all(other == value for other in outlines) else origin
     if any(list(other or ()) != list(members[0]) for other in members):
         return origin
     reach: Any = getattr if is_dataclass(value) else operator.getitem

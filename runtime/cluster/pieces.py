@@ -11,14 +11,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import cloudpickle
 import numpy as np
 import pandas as pd
 
 from ..errors import ClusterError, StratalikError
 from ..remote import Combine, Remote, Unanswered, answering, lazily
 from .outlines import outline, stand_in
-from .shipping import Source, Stored, pack, unpack
+from .shipping import Source, Stored, dumps, frozen, pack, unpack
 from .shuffling import regrouped
 from .workers import Workers
 
@@ -34,10 +33,16 @@ class _Held:
 
     @cached_property
     def _size(self) -> int:
-        buffers: list[pickle.PickleBuffer] = []
-        rest = len(pickle.dumps(self.value, 5, buffer_callback=buffers.append))
+        message, *buffers = frozen(self.value)
         arrays = [np.frombuffer(buffer.raw(), np.uint8) for buffer in buffers]
-        return rest + sum({array.ctypes.data: array.size for array in arrays}.values())
+        return len(message) + sum({array.ctypes.data: array.size for array in arrays}.values())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _thawed, (self.reply, *frozen(self.value))
+
+
+def _thawed(reply: bytes, message: bytes, *buffers: Any) -> _Held:
+    return _Held(pickle.loads(message, buffers=buffers), reply)
 
 
 @np.errstate(all="ignore")
@@ -53,7 +58,7 @@ def _work(message: bytes, *needs: Any) -> _Held | bytes:
         reply = [entry if combine else outline(entry) for entry, combine in entries]
     except (StratalikError, Unanswered) as error:  # returned, since Dask would log it as a failure
         kept, reply = [], error
-    return cloudpickle.dumps(reply) if all(combines) else _Held(kept, cloudpickle.dumps(reply))
+    return dumps(reply) if all(combines) else _Held(kept, dumps(reply))
 
 
 def _reply(held: _Held) -> bytes:
@@ -105,7 +110,8 @@ class Pieces:
                 return futures, replies
             if len(questions) < self.count or len({place for _, _, place in questions}) > 1:
                 raise ClusterError("The pieces of the data could not be treated alike. Fit without client=.")
-            answers.append(questions[0][1]([value for value, _, _ in questions]))
+            _, combine, place = questions[0]
+            answers.append((place, combine([value for value, _, _ in questions])))
 
     def results(self, futures: list[Any], replies: list[Any], combines: Sequence[Combine | None]) -> Any:
         kept, found = Stored(futures), []

@@ -18,12 +18,13 @@ import cloudpickle
 import platformdirs
 from numba.core.dispatcher import Dispatcher
 
-from ..compiled import CompiledModel, import_file
+from ..compiled import CompiledModel, _imported, import_file
 from ..errors import GenerationError
 from ..estimation.problem import Problem
 from ..remote import Remote
 
 _importing = threading.Lock()
+_modules: dict[str, Any] = {}  # those of users that this process has sent or received, by key
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,15 +35,17 @@ class Source:
     text: str
     key: str
 
-    def model(self) -> CompiledModel:
-        name, path = f"{self.name}_{self.key}", platformdirs.user_cache_path("stratalik") / self.key / f"{self.name}.py"
+    def model(self, attribute: str) -> CompiledModel:
         with _importing:
-            if name not in sys.modules and not path.exists():
-                path.parent.mkdir(parents=True, exist_ok=True)
-                with NamedTemporaryFile(dir=path.parent, delete=False) as draft:  # other workers may share the disk
-                    draft.write(self.text.encode())
-                Path(draft.name).replace(path)
-            return import_file(name, str(path)).MODEL
+            if self.key not in _modules:
+                path = platformdirs.user_cache_path("stratalik") / self.key / f"{self.name}.py"
+                if not path.exists():
+                    path.parent.mkdir(parents=True, exist_ok=True)
+                    with NamedTemporaryFile(dir=path.parent, delete=False) as draft:  # workers may share a disk
+                        draft.write(self.text.encode())
+                    Path(draft.name).replace(path)
+                _modules[self.key] = import_file(f"{self.name}_{self.key}", str(path))
+            return getattr(_modules[self.key], attribute)
 
 
 @cache
@@ -51,7 +54,8 @@ def _source(module: Any, docstring: str) -> Source:
     text = path.read_text("utf-8") if path.exists() else ""
     if not text or docstring.replace("\\", "") not in text.replace("\\", ""):
         raise GenerationError(f"{path} has changed since it was imported, so cannot go to the workers. Reload it.")
-    return Source(path.stem, text, hashlib.sha256(text.encode()).hexdigest()[:16])
+    _modules[key := hashlib.sha256(text.encode()).hexdigest()[:16]] = module
+    return Source(path.stem, text, key)
 
 
 class Stored:
@@ -71,7 +75,21 @@ def _restored(kind: type, state: dict[str, Any]) -> Any:
     return made
 
 
-class _Packer(cloudpickle.Pickler):
+class _Portable(cloudpickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, CompiledModel) and (reference := value.__reduce__())[0] is _imported:
+            name, _, attribute = reference[1]
+            if name.startswith("stratalik.generated."):
+                return reference
+            return Source.model, (_source(sys.modules[name], sys.modules[name].__doc__ or ""), attribute)
+        if isinstance(value, Dispatcher) and value.__module__.startswith("stratalik."):  # a copy would compile again
+            return _named, (value.__module__, value.__name__)
+        return super().reducer_override(value)
+
+
+class _Packer(_Portable):
+    """This one also leaves out whatever is on the workers already."""
+
     def __init__(self, file: io.BytesIO) -> None:
         super().__init__(file)
         self.needs: dict[Stored | Source, int] = {}
@@ -82,26 +100,33 @@ class _Packer(cloudpickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, Remote):
             return value.function, value.args
-        if isinstance(value, CompiledModel):
-            module = sys.modules[value.weigh_response.__module__]
-            is_ours = module.__name__.startswith("stratalik.generated.")
-            return NotImplemented if is_ours else (Source.model, (_source(module, module.__doc__ or ""),))
-        if isinstance(value, Dispatcher) and value.__module__.startswith("stratalik."):  # a copy would compile again
-            return _named, (value.__module__, value.__name__)
-        if is_dataclass(value) and type(value).__module__.startswith("stratalik.") and not isinstance(value, type):
-            return _fields_of(value)
-        return super().reducer_override(value)
+        is_ours = is_dataclass(value) and type(value).__module__.startswith("stratalik.")
+        return (
+            _fields_of(value) if is_ours and not isinstance(value, CompiledModel) else super().reducer_override(value)
+        )
 
 
 def _fields_of(value: Any) -> Any:
     """Without what is cached, which is about the whole data. A stand-in becomes the object that it stands for."""
     if (origin := vars(value).get("_origin")) is not None:
         return operator.getitem, ([origin], 0)
-    if type(value).__getstate__ is not object.__getstate__:
+    if (type(value).__getstate__, type(value).__reduce__) != (object.__getstate__, object.__reduce__):
         return NotImplemented
     kind = type(value)
     state = {name: v for name, v in vars(value).items() if not isinstance(getattr(kind, name, None), cached_property)}
     return _restored, (kind, state | (value.by_stratum if isinstance(value, Problem) else {}))
+
+
+def dumps(value: Any) -> bytes:
+    _Portable(file := io.BytesIO()).dump(value)
+    return file.getvalue()
+
+
+def frozen(value: Any) -> list[Any]:
+    """The message, and then the memory of its arrays, which is not copied."""
+    buffers: list[pickle.PickleBuffer] = []
+    _Portable(file := io.BytesIO(), buffer_callback=buffers.append).dump(value)
+    return [file.getvalue(), *buffers]
 
 
 def pack(value: Any) -> tuple[bytes, list[Stored | Source]]:

@@ -9,10 +9,8 @@ from itertools import islice
 from operator import length_hint
 from typing import Any
 
-import cloudpickle
-
 from ..errors import ClusterError, OptionError, StratalikError
-from .shipping import Source, pack, unpack
+from .shipping import Source, dumps, pack, unpack
 
 try:
     import dask
@@ -31,9 +29,9 @@ def _same(value: Any) -> Any:
 
 def _run_batch(items: bytes, message: bytes, *needs: Any) -> bytes:
     try:
-        return cloudpickle.dumps(list(map(unpack(message, needs), pickle.loads(items))))
+        return dumps(list(map(unpack(message, needs), pickle.loads(items))))
     except StratalikError as error:
-        return cloudpickle.dumps(error)
+        return dumps(error)
 
 
 class Workers:
@@ -81,7 +79,7 @@ class Workers:
         size, items = -(-length_hint(items) // most) or 1, iter(items)
         while True:
             while len(waiting) < most and (batch := list(islice(items, size))):
-                waiting += self.submit(_run_batch, [cloudpickle.dumps(batch)], *([future] for future in shared))
+                waiting += self.submit(_run_batch, [dumps(batch)], *([future] for future in shared))
             if not waiting:
                 return
             if isinstance(results := pickle.loads(self.gather([waiting.popleft()])[0]), StratalikError):

@@ -1,14 +1,15 @@
 """Censored and truncated responses: which rows are hidden and how, and the law of the limits that are not known."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from ..compiled import CompiledModel
-from ..errors import DataError
+from ..errors import DataError, OptionError
+from ..remote import in_a_piece, pooled
 from ..wording import quoted
 from .columns import Bound
 
@@ -17,6 +18,7 @@ LEFT, EXACT, RIGHT, INTERVAL = -1.0, 0.0, 1.0, 2.0
 
 NO_LIMITS = np.array([[np.inf, 1.0]])
 _GROUPS = 8  # of the censored rows, each of which stands for one limit in an expectation
+_MOST_SHARED = 20_000_000
 _ROUNDING = 2e-7  # of a limit that was stored in single precision
 
 Columns = Mapping[str, np.ndarray]
@@ -72,6 +74,20 @@ def sides(
     return y, side
 
 
+def _shared(times: np.ndarray) -> np.ndarray:
+    """The distinct values of every piece of the data."""
+    if not in_a_piece():
+        return times
+    if pooled(times.size) <= _MOST_SHARED:
+        times, pieces = pooled(times, lambda found: (np.unique(np.concatenate(found)), len(found)))
+        if times.size * pieces <= _MOST_SHARED:
+            return times
+    raise OptionError(
+        "The censored rows have too many distinct responses for a cluster, where every piece of the data counts its "
+        f"rows at each of them, and those counts are limited to {_MOST_SHARED:,}. Round the responses."
+    )
+
+
 @dataclass(frozen=True)
 class Censored:
     """The censoring of one sample."""
@@ -80,6 +96,14 @@ class Censored:
     y: np.ndarray
     columns: Columns
     weights: np.ndarray  # of the rows
+    is_idle: bool = field(init=False)  # whether nothing is hidden or could have been
+    law: np.ndarray = field(init=False)  # of the limits that are not known, as ``Point.censoring``
+
+    def __post_init__(self) -> None:
+        parts = ("left", "right", "above", "below")
+        hides = self.side.any() or any(np.any(self._limit(part) != _unused(self.model, part)) for part in parts)
+        hiding, lost = pooled((int(hides), self.is_lost.sum()))
+        vars(self).update(is_idle=not hiding, law=self._grouped() if lost else NO_LIMITS)
 
     @property
     def side(self) -> np.ndarray:
@@ -93,17 +117,11 @@ class Censored:
         """The rows that are censored on the right before any known limit."""
         return (self.side == RIGHT) & (self.y < self._limit("right"))
 
-    @property
-    def is_idle(self) -> bool:
-        """Whether nothing is hidden or could have been, so that the response is in full view."""
-        parts = ("left", "right", "above", "below")
-        return not (self.side.any() or any(np.any(self._limit(part) != _unused(self.model, part)) for part in parts))
-
     @cached_property
     def kaplan_meier(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The values at which rows are lost, the weight lost at each, and the chance of lasting past each."""
-        times, places = np.unique(self.y[self.is_lost], return_inverse=True)
-        lost = np.bincount(places, self.weights[self.is_lost], times.size)
+        times = _shared(np.unique(self.y[self.is_lost]))
+        lost = np.bincount(np.searchsorted(times, self.y[self.is_lost]), self.weights[self.is_lost], times.size)
 
         def beyond(values: np.ndarray, side: str = "left") -> np.ndarray:
             passed = np.bincount(np.searchsorted(times, values, side), self.weights, times.size + 1)  # type: ignore[call-overload]
@@ -117,14 +135,12 @@ class Censored:
             + lost
             - (beyond(self.columns[self.model.limits["above"]], "right") if "above" in self.model.limits else 0.0)
         )
+        lost, at_risk = pooled((lost, at_risk))
         # Under truncation rows may enter after all the earlier ones are lost, so some chance is always left.
         return times, lost, np.cumprod(np.maximum(1.0 - lost / np.maximum(at_risk, lost), 1e-6))
 
-    @cached_property
-    def law(self) -> np.ndarray:
-        """That estimate as ``Point.censoring``: a few groups, each at its mean on the scale without bounds."""
-        if not self.is_lost.any():
-            return NO_LIMITS
+    def _grouped(self) -> np.ndarray:
+        """That estimate in a few groups, each at its mean on the scale without bounds."""
         times, lost, lasting = self.kaplan_meier
         chances = -np.diff(lasting, prepend=1.0)
         # No group has too many of the lost rows, or too much of the chance.
@@ -183,9 +199,10 @@ class Censored:
             is_absent = event is not None and not isinstance(bound[event], str)
             return [f"No row is censored{f', since no column is bound to {event!r}' * is_absent}."]
         counts = {"on the left": LEFT, "on the right": RIGHT, "to an interval": INTERVAL}
-        parts = [f"{words} in {count:,}" for words, side in counts.items() if (count := int((self.side == side).sum()))]
-        notes = [f"{response} is censored {' and '.join(parts)} of the {self.y.size:,} complete rows."] if parts else []
-        if self.is_lost.any():
+        rows, *found = pooled((self.y.size, *((self.side == side).sum() for side in counts.values())))
+        parts = [f"{words} in {count:,}" for words, count in zip(counts, found, strict=True) if count]
+        notes = [f"{response} is censored {' and '.join(parts)} of the {rows:,} complete rows."] if parts else []
+        if self.law is not NO_LIMITS:
             notes[0] += (
                 " Limits on the right are taken to be independent of the responses, covariates and effects, with one "
                 "law for all rows, which is estimated by Kaplan-Meier."

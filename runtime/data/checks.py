@@ -1,6 +1,7 @@
 """Find the columns that a model needs, the rows that have them all, and any value that it cannot take."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +10,7 @@ import pandas as pd
 
 from ..compiled import CompiledModel
 from ..errors import DataError, OptionError
+from ..remote import pooled
 from ..support import Support
 from ..wording import counted, listed, quoted
 from . import frames
@@ -28,6 +30,14 @@ class Omission:
         return f"{subject} {self.reason}"
 
 
+class NoRows(DataError):
+    """None is usable. On a cluster, that may be so of one piece of the data alone."""
+
+    def __init__(self, message: str, columns: Iterable[str] = ()) -> None:
+        super().__init__(message)
+        self.columns = list(columns)  # that were read
+
+
 def bind_columns(model: CompiledModel, given: Mapping[str, str]) -> dict[str, str]:
     if not isinstance(given, Mapping):
         raise OptionError(f"columns must map declared names to column names, as in {{'trials': 'n'}}, not {given!r}.")
@@ -41,13 +51,15 @@ def complete_rows(
     frame: pd.DataFrame, needed: list[str]
 ) -> tuple[pd.DataFrame, np.ndarray | None, tuple[Omission, ...]]:
     """The rows that have every needed column, their positions if they are not all, and the record of the others."""
-    if not (gaps := frames.incomplete(frame, needed)):
+    gaps = frames.incomplete(frame, needed)
+    lacking = np.logical_or.reduce([*gaps.values()]) if gaps else np.zeros(len(frame), bool)
+    rows, counts = pooled((len(frame), Counter({name: mask.sum() for name, mask in gaps.items()})))
+    if not (names := [name for name in dict.fromkeys(needed) if counts[name]]):
         return frame, None, ()
-    lacking = np.logical_or.reduce(list(gaps.values()))
     if lacking.all():
-        counts = ", ".join(f"{name!r} in {mask.sum():,}" for name, mask in gaps.items())
-        raise DataError(f"No row is complete. Of {len(frame):,} rows, values are missing for {counts}.")
-    omission = Omission(f"with a missing value in {', '.join(map(str, gaps))}", frame.index[lacking])
+        where = ", ".join(f"{name!r} in {counts[name]:,}" for name in names)
+        raise NoRows(f"No row is complete. Of {rows:,} rows, values are missing for {where}.")
+    omission = Omission(f"with a missing value in {', '.join(map(str, names))}", frame.index[lacking])
     return frame[~lacking], np.flatnonzero(~lacking), (omission,)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import DataError, OptionError
+from ..remote import in_a_piece, pooled
 from .strata import Strata, identify
 
 
@@ -28,9 +29,11 @@ def cluster_columns(cluster: Any, present: Any = ()) -> dict[str, list[str]]:
 def ways(columns: dict[str, list[str]], frame: pd.DataFrame, strata: Strata) -> list[Way]:
     found = []
     for name, parts in columns.items():
-        codes, _ = identify(frame[parts])
+        # A hash is the same in every piece of the data, and two clusters share one too seldom to check.
+        ids = frame[parts]
+        codes = pd.util.hash_pandas_object(ids, index=False).to_numpy() if in_a_piece() else identify(ids)[0]
         found.append(Way(name, codes, np.flatnonzero(strata.any(codes != strata.first(codes)[strata.codes]))))
-    found.sort(key=lambda way: bool(way.split.size))
+    found.sort(key=lambda way: len(found) > 1 and pooled(way.split.size) > 0)
     if found and (first := found[0]).split.size:
         advice = "One of the two must hold whole strata."
         advice = advice if len(found) > 1 else f"To cluster both ways, give {[strata.name, first.name]}."

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import DataError
+from ..remote import first, pooled
 from ..wording import listed
 from .formula import Formula, variables
 from .hidden_lags import Ordering, hidden_lags
@@ -33,7 +34,7 @@ def find_lag(
     for name in formula.variables:
         if name not in (*candidates, *declared, *sources) and frame[name].dtype.kind in "biuf":
             candidates[name] = frame[name].array
-    hidden = hidden_lags(ordering, y, candidates)
+    hidden = pooled(hidden_lags(ordering, y, candidates), first)
     if not (suspects := declared.union(*(uses.get(name, {name}) for name in hidden))):
         return None
     outside = [*formula.offsets, *(term for part in formula.further.values() for term in part.every_term)]
@@ -45,7 +46,7 @@ def find_lag(
         name
         for name in names
         if all(formula.lags[used][1] == 1 for used in uses[name] & formula.lags.keys())
-        and np.allclose(terms.columns[name][linked], y[previous[linked]], rtol=1e-6, atol=1e-7 * y.std())
+        and pooled(np.allclose(terms.columns[name][linked], y[previous[linked]], rtol=1e-6, atol=1e-7 * y.std()), all)
     ]
     if not exact and not declared:
         name, finding = next(iter(hidden.items()))

@@ -1,5 +1,6 @@
 """Recognise a column that is an earlier response, or a function of one, though the formula does not say so."""
 
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +14,15 @@ from .timeline import Timeline
 _PROBE_ROWS = 3_000  # enough to recognise a lag, and few enough to try every column as the time
 _MOST_TIMES_TRIED = 60
 
+OtherColumns = Callable[[np.ndarray], Iterable[tuple[str, pd.Series]]]  # ``columns_at`` for one table
+
+
+def columns_at(data: Any, positions: np.ndarray) -> Iterator[tuple[str, pd.Series]]:
+    """Some rows of each column that could be a time."""
+    for name in frames.names(data)[:_MOST_TIMES_TRIED]:
+        if (column := frames.select(data, [name])[name]).dtype.kind in "iufM":
+            yield name, column.iloc[positions]
+
 
 @dataclass(frozen=True)
 class Ordering:
@@ -20,8 +30,8 @@ class Ordering:
 
     strata: Strata
     period: np.ndarray | None
-    data: Any
-    kept: np.ndarray | None  # the positions of the sample's rows in ``data``, if it has others
+    columns: OtherColumns
+    kept: np.ndarray | None  # the positions of the sample's rows in that table, if it has others
 
     def previous(self, rows: np.ndarray | None = None) -> np.ndarray:
         """The row before each one, by time if there is one and otherwise as listed. ``rows`` selects whole strata."""
@@ -94,11 +104,8 @@ def _order_that_links(ordering: Ordering, rows: np.ndarray, x: np.ndarray, y: np
     codes = ordering.strata.codes[rows]
     if (np.abs(np.bincount(codes, x - y)) > np.ptp(y)).mean() > 0.1 or np.isin(x[:100], y).mean() < 0.4:
         return None  # a lag takes the response's values, and its total differs from theirs by one of them
-    positions = rows if ordering.kept is None else ordering.kept[rows]
-    for name in frames.names(ordering.data)[:_MOST_TIMES_TRIED]:
-        column = frames.select(ordering.data, [name])[name]
-        if column.dtype.kind in "iufM":
-            rank = pd.factorize(column.iloc[positions], sort=True)[0]
-            if _follow(x[None], y, _before(codes, np.lexsort((rank, codes))), fewest=30)[0]:
-                return str(name)
+    for name, column in ordering.columns(rows if ordering.kept is None else ordering.kept[rows]):
+        rank = pd.factorize(column, sort=True)[0]
+        if _follow(x[None], y, _before(codes, np.lexsort((rank, codes))), fewest=30)[0]:
+            return str(name)
     return None

@@ -6,9 +6,10 @@ from collections.abc import Collection
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 
 from ..errors import DataError, IdentificationError
-from ..remote import mapped
+from ..remote import mapped, pooled, union
 from ..wording import counted, listed
 
 if TYPE_CHECKING:
@@ -74,7 +75,8 @@ def require_few_levels(sample: Sample, is_bounded: bool) -> None:
     The bias grows as one over the rows a level, and against the standard error as the levels over the root of the rows.
     """
     for name in sample.formula.crossed:
-        levels, spare = sample.frame[name].nunique(), (sample.sizes[sample.is_informative] - 1).sum()
+        levels = len(pooled(pd.Index(sample.frame[name].unique()), union))
+        spare = pooled((sample.sizes[sample.is_informative] - 1).sum())
         needed = max(_ROWS_A_LEVEL_IF_BOUNDED if is_bounded else _ROWS_A_LEVEL, levels / 1.5)
         if 0 < spare < needed * levels:
             raise IdentificationError(

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from ..remote import pooled, union
 from ..wording import listed
 from .formula import variables
 
@@ -15,23 +16,32 @@ if TYPE_CHECKING:
 
 def unusable_levels(sample: "Sample") -> Iterator[tuple[str, np.ndarray]]:
     """Reasons to leave rows out, each with its rows. Once they are gone, others may follow."""
-    if not sample.has_effect or not sample.terms.categorical or not sample.repeated:
+    if not sample.has_effect or not sample.terms.categorical or not pooled(sample.repeated):
         return
     strata = sample.strata
     is_informative = (sample.is_informative & (sample.sizes > 1))[strata.codes]
     for name, column in sample.terms.categorical.items():
         codes, levels = pd.factorize(column)
-        if (unseen := np.bincount(codes, is_informative) == 0).any():
+        if len(unseen := _without_any(levels, np.bincount(codes, is_informative))):
             kind = "constant strata" if sample.ends else "strata of one row"
-            reason = f"in {kind}, the only ones where {name} is {listed(levels[unseen])}"
-            yield reason, strata.any(unseen[codes])[strata.codes]
+            reason = f"in {kind}, the only ones where {name} is {listed(unseen)}"
+            yield reason, strata.any(levels.isin(unseen)[codes])[strata.codes]
         if name in sample.formula.crossed:  # its effects are set aside like the strata's own, where they are infinite
             for label, value in sample.ends.values():
-                if (stuck := np.bincount(codes, is_informative & (sample.y != value)) == 0).any():
+                if len(stuck := _without_any(levels, np.bincount(codes, is_informative & (sample.y != value)))):
                     yield (
-                        f"where {name} is {listed(levels[stuck])}, since there {sample.response} is always {label}",
-                        stuck[codes],
+                        f"where {name} is {listed(stuck)}, since there {sample.response} is always {label}",
+                        levels.isin(stuck)[codes],
                     )
+
+
+def _without_any(levels: pd.Index, counts: np.ndarray) -> pd.Index:
+    levels, used = pooled((levels, levels[counts > 0]), _unions)
+    return levels[~levels.isin(used)]
+
+
+def _unions(pairs: list[tuple[pd.Index, pd.Index]]) -> tuple[pd.Index, ...]:
+    return tuple(union(list(levels)) for levels in zip(*pairs, strict=True))
 
 
 def lost_levels(sample: "Sample", whole: pd.DataFrame) -> Iterator[str]:
@@ -39,6 +49,7 @@ def lost_levels(sample: "Sample", whole: pd.DataFrame) -> Iterator[str]:
     for name, column in sample.terms.categorical.items():
         kept = pd.Index(column.unique())
         given = kept if len(whole) == len(column) else pd.Index(whole[name].dropna().unique())
+        kept, given = pooled((kept, given), _unions)
         if len(kept) == 1:
             yield f"{name} is {listed(kept)} in every row used, so it has no coefficient."
         elif len(lost := given[~given.isin(kept)]):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -11,23 +11,26 @@ import pandas as pd
 from ..categorical.model import CategoricalModel
 from ..compiled import CompiledModel
 from ..errors import DataError, OptionError
+from ..remote import add, gathered, lazily, mapped, pooled
 from ..wording import listed, quoted
 from . import frames
 from .censoring import EXACT, SIDE, Censored, sides
-from .checks import Omission, complete_rows, require_within
+from .checks import NoRows, Omission, complete_rows, require_within
 from .clusters import Way, cluster_columns, ways
 from .columns import Bound, bind, column_values, labels
 from .declared_lag import lag_columns, lag_label, with_declared_lag
 from .dynamics import LaggedResponse, find_lag
 from .formula import Formula, column_term
-from .hidden_lags import Ordering
+from .hidden_lags import Ordering, OtherColumns, columns_at
 from .identification import require_few_levels, require_suited
 from .levels import lost_levels, unusable_levels
 from .predictors import Linear, Predictors, joined, total_offset, with_further
 from .strata import Strata, group
 from .terms import Terms, single
-from .timeline import with_lags
+from .timeline import distinct_times, with_lags
 from .weighting import stratum_weights, weight_values
+
+_GOLDEN = 0x9E3779B97F4A7C15  # 2**64 over the golden ratio: its multiples fall evenly, and miss any cycle in the data
 
 
 @dataclass(frozen=True)
@@ -80,11 +83,17 @@ class Sample(Predictors):
     def is_ordinary(self) -> bool:
         return not self.formula.strata
 
+    @property
+    def anchor(self) -> np.ndarray:
+        return self.y
+
     @cached_property
+    @mapped()
     def sizes(self) -> np.ndarray:
         """Each stratum's number of rows, with their repeats."""
         return self.strata.sizes if self.frequencies is None else self.totals(np.ones(self.y.size)).astype(np.int64)
 
+    @mapped()
     def totals(self, values: np.ndarray) -> np.ndarray:
         """Each stratum's sum of a value over its rows, with their repeats."""
         return np.bincount(self.strata.codes, values if self.frequencies is None else values * self.frequencies)
@@ -106,18 +115,21 @@ class Sample(Predictors):
     @cached_property
     def further_products(self) -> dict[str, np.ndarray]:
         """For each further predictor, the mean cross-product of those covariates over the informative rows."""
-        rows, found = self.is_informative[self.strata.codes], {}
-        for name, linear in self.further.items():
-            lines = np.array([column[rows] for column in self.packed(linear)[1]]).reshape(-1, rows.sum())
-            with np.errstate(over="ignore", invalid="ignore"):
-                found[name] = lines @ lines.T / rows.sum()
-        return found
+        return {name: np.divide(*self._cross_product(linear)) for name, linear in self.further.items()}
+
+    @mapped(add)
+    def _cross_product(self, linear: Linear) -> tuple[np.ndarray, int]:
+        rows, columns = self.is_informative[self.strata.codes], self.packed(linear)[1]
+        lines = np.array([column[rows] for column in columns]).reshape(len(columns), rows.sum())
+        with np.errstate(over="ignore", invalid="ignore"):
+            return lines @ lines.T, rows.sum()
 
     @property
     def response(self) -> str:
         return str(self.formula.response)
 
     @cached_property
+    @mapped()
     def constant(self) -> dict[str, np.ndarray]:
         """For each certain end, which strata lie wholly at it."""
         found: dict[str, np.ndarray] = {}
@@ -126,6 +138,7 @@ class Sample(Predictors):
         return found
 
     @cached_property
+    @mapped()
     def is_informative(self) -> np.ndarray:
         unfit = np.zeros(len(self.strata.labels), bool) if self.unfit is None else self.unfit
         return ~np.logical_or.reduce([unfit, *self.constant.values()])
@@ -134,6 +147,23 @@ class Sample(Predictors):
     def repeated(self) -> int:
         """How many informative strata have more than one row."""
         return 0 if self.is_ordinary else int((self.is_informative & (self.sizes > int(self.has_effect))).sum())
+
+    @mapped()
+    def thinned(self, flags: np.ndarray, stride: int) -> np.ndarray:
+        """The numbers of about one flagged stratum in ``stride``.
+
+        Each is chosen by the place of its first row in the data, so that any piece of the data chooses alike.
+        """
+        numbers = np.flatnonzero(flags)
+        if stride == 1:
+            return numbers
+        rows = numbers if self.is_ordinary else self.strata.order[self.strata.starts[numbers]]
+        places = (rows if self.kept is None else self.kept[rows]).astype(np.uint64)
+        return numbers[places * np.uint64(_GOLDEN) < 2**64 // stride]
+
+    def in_order(self, table: Any, by_stratum: bool = False) -> Any:
+        """A series or a frame with a line for each row or stratum, brought here if it is on a cluster."""
+        return gathered(table, lambda: lazily(_first_places, self) if by_stratum else self.kept)
 
     @property
     def set_aside(self) -> tuple[Omission, ...]:
@@ -170,8 +200,19 @@ class Sample(Predictors):
         return replace(self, columns=columns, ends={**ends}, censored=None)
 
 
+def _first_places(sample: Sample) -> np.ndarray:
+    assert sample.kept is not None
+    return sample.kept[np.unique(sample.strata.codes, return_index=True)[1]]
+
+
 def choose(
-    model: CompiledModel, formula: Formula, data: Any, roles: Roles, find_lags: bool, is_drawn: bool = False
+    model: CompiledModel,
+    formula: Formula,
+    data: Any,
+    roles: Roles,
+    find_lags: bool,
+    is_drawn: bool = False,
+    other_columns: OtherColumns | None = None,
 ) -> Sample:
     """With ``find_lags``, a covariate that is the previous response is marked as such or refused.
 
@@ -189,7 +230,7 @@ def choose(
     keywords, written = keywords if roles.time is None else [*keywords, roles.time], formula
     frame, period = frames.select(data, [*formula.sources, *keywords, *labels(bound)]), None
     if not len(frame):
-        raise DataError("The data have no rows.")
+        raise NoRows("The data have no rows.", frame.columns)
     if model.lag_parameter or "lag" in model.supplied:
         formula, frame = with_declared_lag(model, formula, frame)
         keywords += [] if "first" in model.supplied else [lag_label(formula)]
@@ -211,8 +252,8 @@ def choose(
         missing += (Omission(reason, frame.index[rows]),)
         frame, kept = frame[~rows], np.flatnonzero(~rows) if kept is None else kept[~rows]
         if not len(frame):
-            raise DataError(f"No row is left after leaving out the {missing[-1]}.")
-    ordering, lag = Ordering(sample.strata, timing, data, kept), None
+            raise NoRows(f"No row is left after leaving out the {missing[-1]}.")
+    ordering, lag = Ordering(sample.strata, timing, other_columns or partial(columns_at, data), kept), None
     if find_lags and not sample.is_ordinary:
         lag = find_lag(formula, sample.terms, frame, sample.y, ordering)
     if "lag" in model.supplied and not sample.is_ordinary:
@@ -240,7 +281,7 @@ def choose(
             *(sample.censored.notes(sample.response, bound) if sample.censored else ()),
         ),
         written=written,
-        calendar=whole[roles.time].drop_duplicates().dropna() if formula.lags else None,
+        calendar=distinct_times(whole[roles.time]) if formula.lags else None,
     )
 
 
@@ -252,7 +293,7 @@ def _require_names(roles: Roles) -> None:
 
 def _weightless(frame: pd.DataFrame, weights: list[str], roles: Roles) -> Iterator[tuple[str, np.ndarray]]:
     for name in weights:
-        if (zero := weight_values(frame, name, whole=name == roles.freq_weights) == 0).any():
+        if pooled((zero := weight_values(frame, name, whole=name == roles.freq_weights) == 0).any(), any):
             yield f"where the weight {name} is 0", zero
 
 
@@ -303,7 +344,7 @@ def _assemble(
         None if first is None else strata.first(first.codes),
         second_way=second,
         categorical=categorical,
-        is_fractional=takes_fractions and bool((y != np.floor(y)).any()),
+        is_fractional=takes_fractions and bool(pooled((y != np.floor(y)).any(), any)),
         has_effect=bool(formula.strata) and model.predictor == "effect",
         slopes={name: single(column_term(name), frame, "slope's column") for name in formula.slopes},
         frequencies=None if roles.freq_weights is None else weight_values(frame, roles.freq_weights, whole=True),

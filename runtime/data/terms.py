@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,11 +14,13 @@ from formulaic.errors import FormulaicError
 from formulaic.materializers import PandasMaterializer
 from formulaic.parser.types import Factor, Term
 
-from ..errors import DataError
+from ..errors import DataError, StratalikError
+from ..remote import in_a_piece, pooled
 from ..wording import quoted
 from .formula import display_name, plain_column, variables
 from .frames import numbers, require_no_stray_text, standardised
 from .limits import FactorCache, require_few_columns
+from .shared_coding import agreed
 
 INTERCEPT = Term([Factor("1", eval_method="literal")])
 
@@ -64,10 +67,13 @@ class Terms:
                     display_name(matrix.columns[j]): matrix.iloc[:, j] for j in matrix.model_spec.term_indices[term]
                 }
                 levelled = sum(factor.expr in _levels(spec) for factor in term.factors)
+            used = (
+                pooled(Counter(name for name, values in sources.items() if values.any())) if levelled > 1 else sources
+            )
             for name, values in sources.items():
                 if name in columns:
                     raise DataError(f"Two terms of the formula are named {name!r}. Rename the column.")
-                if levelled > 1 and not values.any():
+                if name not in used:
                     empty[name] = term
                 else:
                     columns[name], origins[name] = numbers(values, frame.index, name, "term"), term
@@ -134,8 +140,10 @@ def _expand(recipe: Any, frame: pd.DataFrame, data: pd.DataFrame) -> tuple[pd.Da
     materializer.factor_cache = factors = FactorCache(list(getattr(recipe, "terms", recipe)))
     try:
         with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+            if in_a_piece() and not isinstance(recipe, formulaic.ModelSpec):
+                recipe = agreed(recipe, frame, data, _CONTEXT)
             matrix = materializer.get_model_matrix(recipe, na_action="ignore")
-    except DataError:
+    except StratalikError:
         raise
     except (FormulaicError, AttributeError, LookupError, TypeError, ValueError) as error:
         for name in data.select_dtypes("category"):  # the likeliest cause

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import DataError
+from ..remote import in_a_piece, pooled
 from ..wording import quoted
 from .frames import standardised
 from .strata import identify
@@ -38,6 +39,10 @@ def periods(time: pd.Series) -> np.ndarray:
         )
     ticks = ticks - ticks.min()
     return (ticks // max(np.gcd.reduce(ticks), 1))[codes]
+
+
+def distinct_times(time: pd.Series) -> pd.Series:
+    return pooled(time.drop_duplicates().dropna(), lambda found: pd.concat(found).drop_duplicates())
 
 
 def _periods_by(calendar: pd.Series, time: pd.Series) -> np.ndarray:
@@ -103,6 +108,8 @@ def with_lags(
     placed = np.flatnonzero(~np.logical_or.reduce([frame[name].array.isna() for name in (*ids, time)]))
     known = frame if placed.size == len(frame) else frame.iloc[placed]
     period, columns = np.zeros(len(frame), np.int64), {}
+    if calendar is None and in_a_piece():  # its own times may be further apart than those of the whole table
+        calendar = distinct_times(known[time])
     if not placed.size:
         return frame.assign(**dict.fromkeys(lags, np.nan)), period
     codes, labels = identify(known[list(ids)]) if ids else (np.zeros(len(known), np.uint32), pd.Index([0]))

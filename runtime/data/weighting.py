@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import DataError
+from ..remote import pooled
 from ..wording import quoted
 from .frames import numbers
 from .strata import Strata
@@ -26,4 +27,4 @@ def stratum_weights(frame: pd.DataFrame, name: str, strata: Strata) -> np.ndarra
         raise DataError(
             f"A sampling weight belongs to a whole stratum, but {name!r} varies within {strata.describe(split)}."
         )
-    return weights / weights.mean()
+    return weights / np.divide(*pooled((weights.sum(), weights.size)))

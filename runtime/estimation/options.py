@@ -42,6 +42,7 @@ class Options:
     selected: bool | None = None
     threads: int | None = None
     start: Any = None
+    client: Any = None
 
     def __post_init__(self) -> None:
         require_choice("method", self.method, METHODS)
@@ -63,6 +64,9 @@ class Options:
             raise OptionError(
                 "A sample selected on the outcome needs the constant weight, so leave weight_function out."
             )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"client": None}
 
     def sets(self, keyword: str) -> bool:
         value = getattr(self, keyword)
@@ -90,7 +94,7 @@ def named_options(methods: Any, common: Mapping[str, Any]) -> dict[str, Options]
     if not isinstance(methods, Mapping):
         is_several = isinstance(methods, Iterable) and not isinstance(methods, str)
         methods = {str(name): {"method": name} for name in (methods if is_several else [methods])}
-    known = [field.name for field in fields(Options)]
+    known = [field.name for field in fields(Options) if field.name != "client"]
     for keywords in (common, *methods.values()):
         if not isinstance(keywords, Mapping) or keywords.keys() - known:
             raise OptionError(f"A method is given by keywords among {listed(known)}, not by {keywords!r}.")

@@ -2,11 +2,16 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
+from ..compiled import CompiledModel
+from ..data.sample import Sample
 from ..errors import ConvergenceError, DataError
 from ..progress import progress
+from ..remote import spread_over
 from ..simulation.paths import draw_paths, generator
 from .boundary import within_range
 from .effects import channels_at, maximising_effects
@@ -60,7 +65,9 @@ def first_plug_in(problem: Problem, options: Options) -> tuple[str, np.ndarray]:
     if options.plug_in == "orthogonal":
         return "orthogonal", orthogonal(problem, Options()).psi
     psi = _uncorrected(replace(problem, pinned={}) if problem.pinned else problem).psi
-    return options.plug_in, 2.0 * psi - _bootstrap_mean(problem, psi) if options.plug_in == "bootstrap" else psi
+    return options.plug_in, 2.0 * psi - _bootstrap_mean(
+        problem, psi, options.client
+    ) if options.plug_in == "bootstrap" else psi
 
 
 def _uncorrected(problem: Problem) -> Estimate:
@@ -68,16 +75,15 @@ def _uncorrected(problem: Problem) -> Estimate:
     return within_range(maximum_likelihood, screened(problem), Options())
 
 
-def _bootstrap_mean(problem: Problem, psi: np.ndarray) -> np.ndarray:
+def _bootstrap_mean(problem: Problem, psi: np.ndarray, client: Any) -> np.ndarray:
     """The mean maximum-likelihood estimate, on the working scale, over samples drawn at this one with a fixed seed."""
     channels, rng = channels_at(problem, psi, maximising_effects(problem, psi)), generator(0)
-    estimates = []
+    model, sample, estimates = problem.model, problem.sample, []
+    draws = (draw_paths(model, sample, psi, channels, rng)[0] for _ in range(_BOOTSTRAP_SAMPLES))
+    refit = partial(_refitted, model, sample, problem.design.threads if client is None else 1)
     with progress("Bootstrapping the plug-in", _BOOTSTRAP_SAMPLES) as advance:
-        for _ in range(_BOOTSTRAP_SAMPLES):
-            sample = problem.sample.with_response(draw_paths(problem.model, problem.sample, psi, channels, rng)[0])
-            with suppress(ConvergenceError, DataError):
-                again = _uncorrected(Problem.of(problem.model, sample, problem.design.threads))
-                estimates += [] if again.boundary else [again.psi]
+        for again in spread_over(client, refit, draws):
+            estimates += [] if again is None else [again]
             advance(1)
     if len(estimates) < 0.9 * _BOOTSTRAP_SAMPLES:
         raise ConvergenceError(
@@ -85,3 +91,10 @@ def _bootstrap_mean(problem: Problem, psi: np.ndarray) -> np.ndarray:
             "bootstrap samples, so its bias is undefined. Leave plug_in out."
         )
     return np.mean(estimates, axis=0)
+
+
+def _refitted(model: CompiledModel, sample: Sample, threads: int, y: np.ndarray) -> np.ndarray | None:
+    with suppress(ConvergenceError, DataError):
+        again = _uncorrected(Problem.of(model, sample.with_response(y), threads))
+        return None if again.boundary else again.psi
+    return None

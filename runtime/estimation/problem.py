@@ -19,11 +19,12 @@ from ..kernels.layout import GROUP, LEVERAGE, ROW_WEIGHT, TOTAL_WEIGHT
 from ..kernels.weights import add_leverages
 from ..matrices import inverse
 from ..parameters import Parameters
+from ..remote import mapped, pooled
 from ..simd.tables import allocate
 from ..threads import run_all
 
 _PILOT_FROM = 10_000  # strata
-_PILOT_STRIDE = 11  # a prime, so that it misses short cycles in the order of the strata
+_PILOT_STRIDE = 11
 _LEVERAGE_POWER = 2 / 3  # with full leverage a few strata decide the fitted weight, and short cloglog panels suffer
 
 # With several effects, two kernels serve every method.
@@ -54,7 +55,7 @@ class Problem:
     design: Design
     parameters: Parameters
     varying: "Problem | None" = None  # the problem without the constant strata, if this one includes them
-    stride: int = 1  # every so many strata are in it
+    stride: int = 1  # one stratum in so many is in it
     pinned: Mapping[int, float] = field(default_factory=dict)  # parameters held at a boundary, counted from the last
 
     @classmethod
@@ -71,6 +72,16 @@ class Problem:
         design = pack(sample, np.flatnonzero(sample.is_informative), threads)
         require_identified(sample, design)
         return cls(model, sample, design, parameters)
+
+    @property
+    def anchor(self) -> np.ndarray:
+        return self.sample.y
+
+    @property
+    def by_stratum(self) -> dict[str, Any]:
+        """What is cached for each stratum. On a cluster, this alone goes with the problem to each piece."""
+        memo = {"effects": self.memo["effects"]} if "effects" in self.memo else {}
+        return {"memo": memo} | ({"traits": self.traits} if "traits" in vars(self) else {})
 
     @property
     def has_several_effects(self) -> bool:
@@ -121,12 +132,12 @@ class Problem:
         """A weight that has a finite integral can use them."""
         if self.varying is not None:
             return self
-        others = pack(self.sample, np.flatnonzero(~self.sample.is_informative)[:: self.stride], self.design.threads)
-        return replace(self, design=replace(self.design, parts=self.design.parts + others.parts), varying=self)
+        others = pack(self.sample, self.sample.thinned(~self.sample.is_informative, self.stride), self.design.threads)
+        return replace(self, design=self.design.joined(others), varying=self)
 
     def with_shifts(self, shifts: Sequence[Shift]) -> "Problem":
         """Every stratum, with further predictors."""
-        design = pack(self.sample, np.arange(len(self.sample.strata.labels)), self.design.threads, shifts)
+        design = pack(self.sample, np.flatnonzero(self.sample.sizes), self.design.threads, shifts)
         return replace(self, design=design, varying=self.varying or self)
 
     @cached_property
@@ -140,7 +151,7 @@ class Problem:
             return None if pilot is None or is_weighted else pilot.with_constant_strata
         if self.design.strata < _PILOT_FROM or (self.stride > 1 and not self.has_several_effects):
             return None
-        strata = np.flatnonzero(self.sample.is_informative)[:: (stride := self.stride * _PILOT_STRIDE)]
+        strata = self.sample.thinned(self.sample.is_informative, stride := self.stride * _PILOT_STRIDE)
         return replace(self, design=pack(self.sample, strata, self.design.threads), stride=stride)
 
     @cached_property
@@ -155,6 +166,7 @@ class Problem:
         return 2 if self.sample.lag and self.model.response.integer else 1
 
     @cached_property
+    @mapped()
     def traits(self) -> list[np.ndarray]:
         """Each stratum's leverage, with mean one, and its group.
 
@@ -163,8 +175,9 @@ class Problem:
         design, lag, count = self.design, self.sample.lag, self.parameters.leading
         exogenous = np.ix_(*[np.arange(count) != (lag.position if lag else -1)] * 2)
         precision = np.zeros((count, count))
-        precision[exogenous] = inverse(np.sum([part.within for part in design.parts], axis=0)[exogenous])
-        by_rows = self.stride / self.sample.sizes.sum() if lag or not count else 0.0
+        within, rows, strata = pooled((design.products[0], self.sample.sizes.sum(), design.strata))
+        precision[exogenous] = inverse(within[exogenous])
+        by_rows = self.stride / rows if lag or not count else 0.0
 
         def find(number: int) -> np.ndarray:
             shard, traits = design.parts[number].shard, allocate(len(design.parts[number].strata), 2)
@@ -179,7 +192,7 @@ class Problem:
             return traits
 
         found = run_all(find, range(len(design.parts)), design.threads)
-        mean = sum(traits[:, LEVERAGE].sum() for traits in found) / design.strata
+        mean = pooled(sum(traits[:, LEVERAGE].sum() for traits in found)) / strata
         for traits in found:
             traits[:, LEVERAGE] /= mean
         return found

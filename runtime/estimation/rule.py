@@ -13,7 +13,7 @@ _SPARSE = 0.6  # the share of informative strata below which a constant weight b
 
 
 def table_size(problem: Problem) -> int:
-    return problem.counts * max(part.longest for part in problem.design.parts)
+    return problem.counts * problem.design.longest
 
 
 def choose_method(problem: Problem, options: Options) -> tuple[str, str]:

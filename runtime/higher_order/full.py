@@ -8,6 +8,7 @@ from ..errors import ConvergenceError, InfiniteEstimateError
 from ..estimation.effects import maximising_effects
 from ..estimation.estimate import Estimate, maximum_likelihood
 from ..estimation.problem import Problem
+from ..remote import pieces_of
 from ..wording import listed
 from .canonical import Canonical
 from .climbing import Point, Surface, climb
@@ -24,6 +25,8 @@ def obstacle(problem: Problem, robust: bool) -> str | None:
     lagged = {source for source, _ in sample.formula.lags.values()} & {*variables(sample.formula.response)}
     if lagged or sample.lag or model.lag_parameter or "lag" in model.supplied:
         return f"takes the rows as independent, so it cannot be used with a lag of {sample.response!r}"
+    if pieces_of(sample):
+        return "needs all the rows in one process, so it cannot be used with client="
     if sample.weights is not None:
         return "needs a true likelihood, so it cannot be used with sampling weights"
     if sample.cluster is not None or robust:

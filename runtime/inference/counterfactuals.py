@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,9 +12,11 @@ from ..data.frames import standardised
 from ..data.predictors import total_offsets
 from ..data.sample import Sample
 from ..data.shards import Shift
+from ..data.shared_coding import pooled_levels
 from ..errors import DataError
+from ..remote import ends, first, in_a_piece, mapped, pooled
 
-_SLOPE_STEP = 1e-3  # of the predictor's scale: the central difference then errs by about 1e-7
+SLOPE_STEP = 1e-3  # of the predictor's scale: the central difference then errs by about 1e-7
 
 
 class Change(NamedTuple):
@@ -49,40 +51,53 @@ class Counterfactual:
         ]
 
 
-def unit_slope(rows: int, scale: float) -> Counterfactual:
-    up, down = (Change(np.broadcast_to(sign * _SLOPE_STEP * scale / 2, (1, rows)), []) for sign in (1, -1))
-    return Counterfactual("", "slope", [], (up, down), _SLOPE_STEP * scale)
+@mapped()
+def unit_slope(sample: Sample, scale: float) -> Counterfactual:
+    up, down = (Change(np.broadcast_to(sign * SLOPE_STEP * scale / 2, (1, sample.y.size)), []) for sign in (1, -1))
+    return Counterfactual("", "slope", [], (up, down), SLOPE_STEP * scale)
 
 
 def counterfactuals(sample: Sample, beta: np.ndarray, scale: float) -> Iterator[Counterfactual]:
     formula, terms = sample.formula, sample.terms
     used = dict.fromkeys(name for part in formula.parts for term in part.terms for name in variables(term))
     for name in (name for name in used if name not in formula.crossed):
-        column = terms.categorical[name].set_axis(sample.frame.index) if name in terms.categorical else None
-        column = standardised(sample.frame[name]) if column is None else column
         users = [term for term in formula.every_term if name in variables(term)]
         positions = [j for j, term in enumerate(terms.origins.values()) if name in variables(term)]
         follows_lag = sample.lag is None or sample.lag.position not in positions
         is_plain = len(users) == 1 and plain_column(users[0]) and users[0] in formula.terms
-        if not is_plain and name not in terms.categorical and column.dtype.kind in "if" and column.nunique() > 1:
-            _require_rowwise(sample, name)
-        if name in terms.categorical or column.dtype.kind not in "if":
-            first, *others = column.cat.categories if column.dtype == "category" else np.unique(column)
-            base = _shift(sample, name, _filled(column, first))
-            for level in others:
-                shifts = _shift(sample, name, _filled(column, level)), base
-                yield Counterfactual(f"{name}[{level}]", f"{level} - {first}", positions, shifts, 1.0, follows_lag)
-        elif _is_binary(column.to_numpy()):
-            shifts = _shift(sample, name, _filled(column, 1)), _shift(sample, name, _filled(column, 0))
+        levels, is_binary = _levels(sample, name, bool(is_plain))
+        if levels:
+            base = _set_to(sample, name, lowest := levels[0])
+            for level in levels[1:]:
+                shifts = _set_to(sample, name, level), base
+                yield Counterfactual(f"{name}[{level}]", f"{level} - {lowest}", positions, shifts, 1.0, follows_lag)
+        elif is_binary:
+            shifts = _set_to(sample, name, 1), _set_to(sample, name, 0)
             yield Counterfactual(name, "1 - 0", positions, shifts, 1.0, follows_lag)
         elif is_plain and follows_lag:
             yield Counterfactual(name, "slope", positions, None)
         else:
-            yield _slope(sample, name, column.astype(np.float64), positions, beta, scale)
+            yield _slope(sample, name, positions, beta, scale)
+
+
+def _column(sample: Sample, name: str) -> pd.Series:
+    coded = sample.terms.categorical.get(name)
+    return standardised(sample.frame[name]) if coded is None else coded.set_axis(sample.frame.index)
+
+
+@mapped(first)
+def _levels(sample: Sample, name: str, is_plain: bool) -> tuple[list[Any], bool]:
+    """A variable's levels, if it is coded by them, and whether it is a number that is always 0 or 1."""
+    column = _column(sample, name)
+    if name in sample.terms.categorical or column.dtype.kind not in "if":
+        return list(pooled_levels(pd.Index(column.unique()), sample.frame[name])), False
+    if not (is_plain or in_a_piece()) and column.nunique() > 1:  # a cluster has checked every term already
+        _require_rowwise(sample, name)
+    return [], _is_binary(column.to_numpy())
 
 
 def _is_binary(values: np.ndarray) -> bool:
-    return bool(((values == 0) | (values == 1)).all())
+    return bool(pooled(((values == 0) | (values == 1)).all(), all))
 
 
 def _require_rowwise(sample: Sample, name: str) -> None:
@@ -98,8 +113,14 @@ def _require_rowwise(sample: Sample, name: str) -> None:
             )
 
 
-def _filled(column: pd.Series, value: object) -> pd.Series:
-    return pd.Series(pd.array([value], column.dtype).repeat(len(column)), column.index, copy=False)
+@mapped()
+def _set_to(sample: Sample, name: str, value: Any) -> Change:
+    column = _column(sample, name)
+    if column.dtype == "category" and value not in column.cat.categories:  # it is in other pieces of the data
+        column = column.cat.add_categories([value])
+    return _shift(
+        sample, name, pd.Series(pd.array([value], column.dtype).repeat(len(column)), column.index, copy=False)
+    )
 
 
 def _shift(sample: Sample, name: str, values: pd.Series) -> Change:
@@ -111,17 +132,22 @@ def _shift(sample: Sample, name: str, values: pd.Series) -> Change:
     return Change(None if offsets is None else offsets - total_offsets(sample.formula, sample.frame), covariates)
 
 
-def _slope(
-    sample: Sample, name: str, x: pd.Series, positions: list[int], beta: np.ndarray, scale: float
-) -> Counterfactual:
+@mapped()
+def _slope(sample: Sample, name: str, positions: list[int], beta: np.ndarray, scale: float) -> Counterfactual:
+    x = _column(sample, name).astype(np.float64)
+    rows, total = pooled((len(x), x.sum()))
+    spread = np.sqrt(pooled(((x - total / rows) ** 2).sum()) / (rows - 1))
+    lowest, highest = pooled((x.min(), x.max()), ends)
     # A step in proportion to each value stays inside the domain of a log or a root, and a spline's ends are not passed.
-    size = 1e-5 * np.where(x != 0, np.minimum(x.abs(), x.std()), x.std())
-    above, below = np.minimum(x + size, x.max()), np.maximum(x - size, x.min())
+    size = 1e-5 * np.where(x != 0, np.minimum(x.abs(), spread), spread)
+    above, below = np.minimum(x + size, highest), np.maximum(x - size, lowest)
     up, down, h = _shift(sample, name, above), _shift(sample, name, below), (above - below).to_numpy()
     labels = [list(sample.covariates)[j] for j in positions]
     for label, rise, fall in zip(labels, up.covariates, down.covariates, strict=True):
         column, change = sample.covariates[label], np.abs(rise - fall)
-        if change.any() and (change < 1e-2 * np.maximum(np.abs(column), column.std())).all():
+        is_smooth = change < 1e-2 * np.maximum(np.abs(column), column.std())
+        moves, jumps = pooled((np.count_nonzero(change), np.count_nonzero(~is_smooth & (change != 0))))
+        if moves and not jumps:
             continue
         if len(labels) == 1 and variables(sample.terms.origins[label]) == [name] and _is_binary(column):
             return Counterfactual(label, "1 - 0", positions, (Change(None, [1.0 - column]), Change(None, [-column])))
@@ -134,7 +160,7 @@ def _slope(
     speeds = offset.copy()
     for j, slope in zip(positions, slopes, strict=True):
         speeds[sample.owners[j]] += beta[j] * slope
-    steepest = max(np.abs(speeds[0]).max(), scale * np.abs(speeds[1:]).max(initial=0.0))
-    half = _SLOPE_STEP * scale / 2 / (steepest or 1.0)
+    steepest = pooled(max(np.abs(speeds[0]).max(), scale * np.abs(speeds[1:]).max(initial=0.0)), max)
+    half = SLOPE_STEP * scale / 2 / (steepest or 1.0)
     forward, backward = (Change(sign * half * offset, [sign * half * slope for slope in slopes]) for sign in (1, -1))
     return Counterfactual(name, "slope", positions, (forward, backward), 2 * half)

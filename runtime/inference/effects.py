@@ -12,6 +12,7 @@ from ..estimation.effects import maximising_effects
 from ..estimation.estimate import Estimate
 from ..estimation.frames import effect_channels
 from ..estimation.several_effects import stratum_effects
+from ..remote import pooled
 from ..rows import Values, evaluate
 
 
@@ -30,6 +31,10 @@ class Effects:
     @property
     def sample(self) -> Sample:
         return self.estimate.problem.sample
+
+    @property
+    def anchor(self) -> np.ndarray:
+        return self.sample.y
 
     @property
     def beta(self) -> np.ndarray:
@@ -113,7 +118,7 @@ class Effects:
     def _dispersion(self) -> float:
         """How much more the rows' scores vary than the model says, where it has no parameter to take that up."""
         sample, found, inverse = self.sample, self.derivatives, np.nan_to_num(self._inverse_information)
-        if self.model.channels > 1 or np.max(self.model.response.ends(sample.columns)["upper"]) == 1:
+        if self.model.channels > 1 or pooled(np.max(self.model.response.ends(sample.columns)["upper"]), max) == 1:
             return 1.0
         loadings = list(enumerate(z for _, z in self.effect_loadings(Rows.of(sample))))
         # Fitting the effects takes this much from the variance of the scores.
@@ -121,10 +126,9 @@ class Effects:
             inverse[:, e, f] @ sample.totals(z * w * found["d0,0"] ** 2) for e, z in loadings for f, w in loadings
         )
         spare = (sample.sizes - len(loadings))[sample.is_informative].sum()
-        if spare <= self.beta.size:
-            return 1.0
-        expected = (sample.totals(-found["d0,0"]).sum() - taken) * (1.0 - self.beta.size / spare)
-        return float(sample.totals(found["d0"] ** 2).sum() / expected)
+        expected, seen = sample.totals(-found["d0,0"]).sum() - taken, sample.totals(found["d0"] ** 2).sum()
+        spare, expected, seen = pooled((spare, expected, seen))
+        return float(seen / (expected * (1.0 - self.beta.size / spare))) if spare > self.beta.size else 1.0
 
     def efficient_scores(self) -> np.ndarray:
         """Each row's score in the parameters, less the part that its stratum's effects absorb."""

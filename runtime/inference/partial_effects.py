@@ -14,11 +14,13 @@ import pandas as pd
 
 from ..data.new_rows import Rows
 from ..data.sample import Sample, is_log_linear
+from ..data.shards import Design, Shift
 from ..errors import ConvergenceError, DataError, OptionError
 from ..estimation.estimate import Estimate
 from ..estimation.fitted_weight import UnderFittedWeight
 from ..kernels.layout import SCORE
 from ..progress import progress
+from ..remote import add, lazily, mapped
 from ..wording import listed
 from .counterfactuals import Counterfactual, counterfactuals, unit_slope
 from .covariance import Covariance, influences, is_nested, total_variance
@@ -40,8 +42,8 @@ class _Average:
     @classmethod
     def of(cls, total: float, gradient: np.ndarray, own: np.ndarray, sizes: np.ndarray, step: float) -> "_Average":
         """From the same for a total over rows."""
-        divisor = sizes.sum() * step
-        return cls(float(total / divisor), gradient / divisor, (own - sizes * total / sizes.sum()) / divisor)
+        divisor = (rows := sizes.sum()) * step
+        return cls(float(total / divisor), gradient / divisor, (own - sizes * total / rows) / divisor)
 
 
 def partial_effects(
@@ -57,7 +59,7 @@ def partial_effects(
         for change in counterfactuals(sample, psi, scale):
             contrasts.append(change.contrast)
             if change.sides is None:
-                unit, (j,) = unit or average(unit_slope(sample.y.size, scale)), change.positions
+                unit, (j,) = unit or average(unit_slope(sample, scale)), change.positions
                 gradient = psi[j] * unit.gradient + unit.value * (np.arange(psi.size) == j)
                 averages[change.name] = _Average(psi[j] * unit.value, gradient, psi[j] * unit.own)
             else:
@@ -90,23 +92,32 @@ def _averaging(estimate: Estimate, law: Callable[[], EffectLaw]) -> tuple[Callab
 
 def _variances(estimate: Estimate, covariance: Covariance, averages: list[_Average]) -> np.ndarray:
     sample, k = estimate.problem.sample, estimate.psi.size
-    strata = np.arange(len(sample.strata.labels))
     if covariance.kind == "model":  # with no strata the covariates are taken as fixed, as is usual
         own = [0.0 if sample.is_ordinary else found.own @ found.own for found in averages]
         return np.array([found.gradient @ covariance.matrix @ found.gradient for found in averages]) + own
-    moves = np.zeros((strata.size, k + len(averages)))
-    moves[estimate.problem.design.numbers, :k] = influences(estimate)
-    for column, found in enumerate(averages, k):
-        carried = moves[:, :k] @ found.gradient
-        if covariance.kind not in ("sandwich", "cluster"):  # a survey's, which knows more than its sampling units
-            plain = total_variance(carried[:, None], strata, sample, 0)[0, 0]
-            carried *= np.sqrt(found.gradient @ covariance.matrix @ found.gradient / plain)
-        moves[:, column] = found.own + carried
+    moves, strata = _moves(estimate, influences(estimate), covariance, averages), np.flatnonzero(sample.sizes)
     floors = np.array([np.sum(found.gradient**2 * covariance.floor) for found in averages])
     if sample.second_way is None:
         return np.diag(total_variance(moves, strata, sample, k * covariance.is_adjusted))[k:] + floors
-    alone = (moves[:, [*range(k * covariance.is_adjusted), column]] for column in range(k, moves.shape[1]))
-    return np.array([total_variance(part, strata, sample, part.shape[1] - 1)[-1, -1] for part in alone]) + floors
+    alone = (moves[:, [*range(k * covariance.is_adjusted), column]] for column in range(k, k + len(averages)))
+    return (
+        np.array([total_variance(part, strata, sample, k * covariance.is_adjusted)[-1, -1] for part in alone]) + floors
+    )
+
+
+@mapped()
+def _moves(estimate: Estimate, through: np.ndarray, covariance: Covariance, averages: list[_Average]) -> np.ndarray:
+    """How each stratum of the sample moves the parameters, which is given for those of the design, and each average."""
+    sample, k = estimate.problem.sample, estimate.psi.size
+    moves = np.zeros((sample.sizes.size, k + len(averages)))
+    moves[estimate.problem.design.numbers, :k] = through
+    for column, found in enumerate(averages, k):
+        carried = moves[:, :k] @ found.gradient
+        if covariance.kind not in ("sandwich", "cluster"):  # a survey's, which knows more than its sampling units
+            plain = total_variance(carried[:, None], np.arange(len(moves)), sample, 0)[0, 0]
+            carried *= np.sqrt(found.gradient @ covariance.matrix @ found.gradient / plain)
+        moves[:, column] = found.own + carried
+    return moves
 
 
 def _masses(sample: Sample) -> np.ndarray:
@@ -115,8 +126,8 @@ def _masses(sample: Sample) -> np.ndarray:
 
 
 def _over_strata(estimate: Estimate, law: EffectLaw, change: Counterfactual) -> _Average:
-    to, since = change.shifts(estimate.problem.sample)
-    problem, parameters = estimate.problem.with_shifts([*to, *since]), estimate.problem.parameters
+    shifts = lazily(_both_sides, estimate.problem.sample, change)
+    problem, parameters = estimate.problem.with_shifts(shifts), estimate.problem.parameters
     sizes, taken = _masses(problem.sample), np.array(2 * change.positions, int)
     psi, output = (
         parameters.extended(estimate.psi, np.r_[estimate.psi[taken], 0.0]),
@@ -124,7 +135,7 @@ def _over_strata(estimate: Estimate, law: EffectLaw, change: Counterfactual) -> 
     )
     objective = UnderFittedWeight(problem, "contrast", weight=law.at.weight, follows_lag=change.follows_lag)
     try:
-        at = objective.checked(psi, draft=sum(part.strata.size for part in problem.design.parts) >= _DRAFT_FROM)
+        at = objective.checked(psi, draft=problem.design.distinct >= _DRAFT_FROM)
     except np.linalg.LinAlgError as error:
         raise _overflow([change.name]) from error
     assert at.refit is not None
@@ -132,15 +143,31 @@ def _over_strata(estimate: Estimate, law: EffectLaw, change: Counterfactual) -> 
     gradient = slopes[parameters.among(psi.size)]
     gradient[list(problem.pinned)] = 0.0
     np.add.at(gradient, taken, slopes[parameters.coefficients : output])
-    totals = problem.design.by_stratum([results[:, [SCORE + output]] for results in at.results])[:, 0]
-    through_weight = at.refit.influences(problem, at, slice(output, output + 1))[:, 0]
-    own = np.empty(sizes.size)
-    own[problem.design.numbers] = totals + through_weight
+    totals = problem.design.by_stratum(at.results, slice(SCORE + output, SCORE + output + 1))
+    own = _in_sample_order(totals + at.refit.influences(problem, at, slice(output, output + 1)), problem.design)
     return _Average.of(at.score[output], gradient, own, sizes, change.step)
+
+
+def _both_sides(sample: Sample, change: Counterfactual) -> list[Shift]:
+    return [shift for side in change.shifts(sample) for shift in side]
+
+
+@mapped()
+def _in_sample_order(column: np.ndarray, design: Design) -> np.ndarray:
+    values = np.empty(len(column))
+    values[design.numbers] = column[:, 0]
+    return values
 
 
 def _over_rows(effects: Effects, change: Counterfactual) -> _Average:
     """Where the fitted means need no correction: with no strata, or when they are linear in the responses."""
+    gradient, totals = _changes(effects, change)
+    return _Average.of(totals.sum(), gradient, totals, _masses(effects.sample), change.step)
+
+
+@mapped(add, None)
+def _changes(effects: Effects, change: Counterfactual) -> tuple[np.ndarray, np.ndarray]:
+    """The gradient of the total change in the fitted means, and each stratum's part of that total."""
     sample, rows, fitted = effects.sample, Rows.of(effects.sample), effects.fitted
     sizes, weights = _masses(sample), 1.0 if sample.weights is None else sample.weights
     shares = (sizes / sample.sizes)[rows.strata] * (1.0 if sample.frequencies is None else sample.frequencies)
@@ -159,7 +186,7 @@ def _over_rows(effects: Effects, change: Counterfactual) -> _Average:
         gradient[change.positions] += [slopes[a] @ x for a, x in moves]
         if sample.has_effect:
             gradient += np.bincount(rows.strata, slopes[0]) @ np.nan_to_num(effects.drift[:, 0])
-    return _Average.of(totals.sum(), gradient, totals, sizes, change.step)
+    return gradient, totals
 
 
 def _require_possible(estimate: Estimate) -> None:

@@ -1,6 +1,6 @@
 """What a fit estimated, how, and on which rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -13,6 +13,7 @@ from ..estimation.options import Options
 from ..estimation.problem import Problem
 from ..inference.covariance import Covariance
 from ..parameters import Parameters
+from ..remote import gathered
 from .coefficients import Coefficients
 
 
@@ -21,6 +22,10 @@ class Estimates(Coefficients):
     _estimate: Estimate
     _covariance: Covariance
     _options: Options
+
+    def __post_init__(self) -> None:
+        if self._options.client is not None:  # the summary is then at hand after the client has closed
+            getattr(self, "_record", None)
 
     @property
     def model(self) -> str:
@@ -37,7 +42,7 @@ class Estimates(Coefficients):
         """The method's log-likelihood at the estimate, with all constants."""
         return self._estimate.peak.loglik
 
-    @property
+    @cached_property
     def nobs(self) -> int:
         """The number of rows used."""
         return int(self._problem.sample.sizes[self._problem.design.numbers].sum())
@@ -56,6 +61,11 @@ class Estimates(Coefficients):
     @cached_property
     def dropped(self) -> tuple[Omission, ...]:
         """What was left out: each entry has a ``reason``, and the labels of its ``rows`` and ``strata``."""
+        return tuple(replace(left, rows=gathered(left.rows), strata=gathered(left.strata)) for left in self._omissions)
+
+    @property
+    def _omissions(self) -> tuple[Omission, ...]:
+        """On a cluster their labels are still on the workers, and can only be counted."""
         return (*self._problem.sample.missing, *self._problem.set_aside)
 
     @property

@@ -1,18 +1,21 @@
 """Stratum effects, predictions and residuals."""
 
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ..data.new_rows import Rows, new_rows
+from ..data.sample import Sample
 from ..errors import DataError, OptionError
 from ..estimation.options import require_choice
 from ..inference import prediction, residuals
 from ..inference.effects import Effects
 from ..inference.hypothesis import critical_value
 from ..inference.shrinkage import Shrinkage
+from ..remote import combined, mapped, pieces_of, pooled, refuse
 from ..support import REAL
 from ..wording import listed
 from .plots import plot_strata
@@ -28,9 +31,13 @@ class Predictions(Replicates):
         standard error includes the error in ``params``. A slope on t adds the columns ``slope[t]`` and ``se[t]``, and
         a declared effect such as sigma adds ``sigma`` and ``se[sigma]``.
         """
-        sample, found = self._problem.sample, self._effects
-        if sample.is_ordinary:
+        if self._problem.sample.is_ordinary:
             raise OptionError("The formula has no '|', so the fit has no stratum effects.")
+        return self._problem.sample.in_order(self._effect_table(self._problem.sample), by_stratum=True)
+
+    @mapped()
+    def _effect_table(self, sample: Sample) -> pd.DataFrame:
+        found = self._effects
         carried = np.einsum("sej,sej->se", found.drift @ self._covariance.matrix, found.drift)
         se = np.sqrt(np.einsum("see->se", found.covariances(self.cov_type != "model")) + np.maximum(carried, 0.0))
         columns = {}
@@ -80,13 +87,25 @@ class Predictions(Replicates):
         require_choice("kind", kind, ("mean", "link", "index"))
         require_choice("effects", effects, ("estimated", "posterior"))
         require_choice("unseen", unseen, ("nan", "error"))
-        model, sample = self._problem.model, self._problem.sample
+        return self._predict(self._predictions, new, kind, effects, interval, alpha, unseen)
+
+    def _predict(self, table_for: Callable[..., Any], new: Any, kind: str, effects: str, *others: Any) -> Any:
+        if pieces_of(sample := self._problem.sample) and effects == "posterior":
+            refuse()
+        table = table_for(sample, new, kind, effects, *others)
+        return sample.in_order(table) if new is None else combined(table, _first_known)
+
+    @mapped()
+    def _predictions(
+        self, sample: Sample, new: Any, kind: str, effects: str, interval: bool, alpha: float, unseen: str
+    ) -> Any:
+        model = self._problem.model
         if kind == "mean":
             prediction.require_mean(model, "predictions of it")
         shrinkage = self._shrinkage if effects == "posterior" and kind != "index" else None
         rows = Rows.of(sample) if new is None else new_rows(model, sample, new, kind, unseen == "error")
-        if unseen == "error" and not shrinkage and rows.unseen is not None:
-            raise DataError(f"The fit has no effect for {listed(rows.unseen, 5)} of {sample.strata.name!r}.")
+        if unseen == "error" and not shrinkage:
+            self._require_seen(rows)
         if not rows.size:
             columns = {name: np.full(len(rows.index), np.nan) for name in (kind, "se", "lower", "upper")}
         elif shrinkage:
@@ -95,10 +114,18 @@ class Predictions(Replicates):
             columns = prediction.predict(self._effects, self._covariance, rows, kind, alpha if interval else None)
         return pd.DataFrame(columns, rows.index) if interval else pd.Series(columns[kind], rows.index, name=kind)
 
+    def _require_seen(self, rows: Rows) -> None:
+        if (labels := pooled(rows.unseen, _unseen_by_all)) is not None:
+            raise DataError(f"The fit has no effect for {listed(labels, 5)} of {self._problem.sample.strata.name!r}.")
+
     def residuals(self, kind: str = "response") -> pd.Series:
         """For each complete row: ``"response"``, ``"pearson"``, ``"deviance"``, or its ``"score"`` in the predictor."""
         require_choice("kind", kind, residuals.KINDS)
-        return pd.Series(residuals.residuals(self._effects, kind), self._problem.sample.frame.index, name=kind)
+        return self._problem.sample.in_order(self._residuals(self._problem.sample, kind))
+
+    @mapped()
+    def _residuals(self, sample: Sample, kind: str) -> pd.Series:
+        return pd.Series(residuals.residuals(self._effects, kind), sample.frame.index, name=kind)
 
     @property
     def _effect_columns(self) -> list[tuple[str, str, Any]]:
@@ -122,3 +149,13 @@ class Predictions(Replicates):
         if problem.sample.is_fractional:
             raise OptionError(f"effects='posterior' needs the whole law of {problem.sample.response!r}, not its mean.")
         return Shrinkage(self._effects, self._law.unselected("the law of the effects"))
+
+
+def _first_known(tables: list[Any]) -> Any:
+    """Each piece of the data predicts for the strata that it holds."""
+    return reduce(lambda found, other: found.where(found.notna().to_numpy(), other.to_numpy()), tables)
+
+
+def _unseen_by_all(labels: list[Any]) -> pd.Index | None:
+    shared = () if any(found is None for found in labels) else reduce(pd.Index.intersection, labels)
+    return shared if len(shared) else None

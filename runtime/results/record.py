@@ -79,7 +79,7 @@ def _on_the_sample(fit: Estimates, single: int) -> Iterator[str]:
         yield f"Each row counts {roles.freq_weights} times."
     if roles.sampling_weights and fit.cov_type != "design":
         yield f"Each {'row' if sample.is_ordinary else 'stratum'} has the sampling weight {roles.sampling_weights}."
-    yield from (f"{'Left out' if left.strata is None else 'No information in'}: {left}." for left in fit.dropped)
+    yield from (f"{'Left out' if left.strata is None else 'No information in'}: {left}." for left in fit._omissions)
     yield from sample.notes
     if single and sample.has_effect:
         common = fit._parameters.names[fit._parameters.coefficients :]

@@ -1,13 +1,16 @@
 """New data from a fit."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ..errors import OptionError
 from ..inference.effect_law import EffectLaw, effect_law
+from ..remote import pieces_of, refuse
 from ..simulation.from_fit import responses
 from ..simulation.study import remaining_bias
 from .estimates import Estimates
@@ -29,15 +32,18 @@ class Replicates(Estimates):
             drawn, slice(None), (sample.roles.columns or {}).get(sample.censored.model.limits.get("event", ""), 1.0)
         )
 
-    def estimate_bias(self, replications: int = 200, seed: int | None = 0) -> pd.DataFrame:
+    def estimate_bias(self, replications: int = 200, seed: int | None = 0, *, client: Any = None) -> pd.DataFrame:
         """The bias that remains on this design, from refitting responses simulated at the estimates.
 
         The columns are ``estimate``, ``bias`` with its Monte Carlo error ``bias_se``, the ``coverage`` of 95% Wald
-        intervals, and how many refits were ``failures``.
+        intervals, and how many refits were ``failures``. With a Dask ``client``, its workers make the refits.
         """
-        return remaining_bias(self._estimate, self._options, self._responses(seed), replications)
+        options = replace(self._options, client=client)
+        return remaining_bias(self._estimate, options, self._responses(seed), replications)
 
     def _responses(self, seed: int | None) -> Iterator[np.ndarray]:
+        if pieces_of(self._problem):
+            refuse()
         if self._problem.sample.frequencies is not None:
             raise OptionError(
                 "Repeats of a row would each need a response of their own, so refit without freq_weights."

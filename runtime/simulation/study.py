@@ -4,6 +4,8 @@ import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -20,6 +22,7 @@ from ..inference.covariance import Covariance, covariance
 from ..inference.hypothesis import critical_value
 from ..inference.likelihood_ratio import SignedRoot
 from ..progress import progress
+from ..remote import spread_over
 from .from_values import Truth
 from .paths import generator
 
@@ -112,12 +115,16 @@ def require_replications(replications: int) -> None:
         raise OptionError(f"replications must be a whole number from 2 up, not {replications!r}.")
 
 
-def _batch(truth: Truth, trial: Trial, rng: np.random.Generator, size: int) -> list[np.ndarray]:
+def _quietly(trial: Trial, y: np.ndarray) -> np.ndarray:
     with warnings.catch_warnings(action="ignore", category=StratalikWarning):
-        return [trial(y) for y in truth.draw(rng, size)]
+        return trial(y)
 
 
-def run_study(truth: Truth, trial: Trial, replications: int, seed: int | None, processes: int) -> Study:
+def _batch(truth: Truth, trial: Trial, batch: tuple[np.random.Generator, int]) -> list[np.ndarray]:
+    return [_quietly(trial, y) for y in truth.draw(*batch)]
+
+
+def run_study(truth: Truth, trial: Trial, replications: int, seed: int | None, processes: int, client: Any) -> Study:
     import joblib
 
     require_replications(replications)
@@ -126,10 +133,10 @@ def run_study(truth: Truth, trial: Trial, replications: int, seed: int | None, p
     first, *batches = zip(generator(seed).spawn(len(sizes)), sizes, strict=True)
     with progress("Simulating", replications) as advance:
         # The first batch runs here, so that a wrong option raises at once and the workers find the kernels compiled.
-        results = _batch(truth, trial, *first)
+        results = (run := partial(_batch, truth, trial))(first)
         advance(len(results))
-        calls = (joblib.delayed(_batch)(truth, trial, *batch) for batch in batches)
-        for batch in joblib.Parallel(min(processes, len(batches) or 1), return_as="generator")(calls):
+        here = joblib.Parallel(min(processes, len(batches) or 1), return_as="generator")
+        for batch in here(map(joblib.delayed(run), batches)) if client is None else spread_over(client, run, batches):
             results += batch
             advance(len(batch))
     if np.isnan(results).all():  # the cause is then in the design, and worth more than a table
@@ -142,13 +149,11 @@ def remaining_bias(found: Estimate, options: Options, samples: Iterable[np.ndarr
     problem, options = found.problem, replace(options, selected=True) if found.selected else options
     sample = (problem.varying or problem).sample
     tested = list(range(found.psi.size))
-    trial, results = Trial(problem.model, sample, found.psi, {"": options}, tested, False, options.thread_count), []
-    with (
-        progress("Refitting", replications) as advance,
-        warnings.catch_warnings(action="ignore", category=StratalikWarning),
-    ):
-        for _, y in zip(range(replications), samples, strict=False):
-            results.append(trial(y))
+    threads, results = options.thread_count if options.client is None else 1, []
+    trial = Trial(problem.model, sample, found.psi, {"": replace(options, client=None)}, tested, False, threads)
+    with progress("Refitting", replications) as advance:
+        for result in spread_over(options.client, partial(_quietly, trial), islice(samples, replications)):
+            results.append(result)
             advance(1)
     table = trial.study(results).summary().loc[""].rename(columns={"truth": "estimate"}).rename_axis(None)
     if (fitted := replications - table.failures.max()) < 2:

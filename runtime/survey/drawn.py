@@ -17,6 +17,7 @@ from ..data.strata import Strata
 from ..errors import ConvergenceError, DataError, OptionError
 from ..inference.covariance import Covariance
 from ..progress import progress
+from ..remote import spread_over
 from ..threads import run_all
 from ..wording import counted, listed, quoted
 from .adjustments import Adjustment, require_complete
@@ -51,7 +52,9 @@ class Drawn:
         """Lines of values for some rows of the table, summed within cells."""
         return sum_by(self.cells[rows], values, self.base.size)
 
-    def variance(self, totals: np.ndarray, refit: Callable[[np.ndarray], np.ndarray], threads: int = 1) -> np.ndarray:
+    def variance(
+        self, totals: np.ndarray, refit: Callable[[np.ndarray], np.ndarray], threads: int = 1, client: Any = None
+    ) -> np.ndarray:
         """The covariance of estimates whose weighted influences have these cell totals.
 
         ``refit`` gives the change in the estimates when the weights of the cells are multiplied by some factors.
@@ -73,17 +76,23 @@ class Drawn:
                 finally:
                     advance(1)
 
-            changes = np.array(run_all(run, range(count), threads))
-        return replication.covariance(np.zeros(len(totals)), changes) + response
+            numbers = range(count)
+            changes = run_all(run, numbers, threads) if client is None else list(spread_over(client, run, numbers))
+        return replication.covariance(np.zeros(len(totals)), np.array(changes)) + response
 
     def covariance(
-        self, totals: np.ndarray, cells: np.ndarray, refit: Callable[[np.ndarray], np.ndarray], threads: int = 1
+        self,
+        totals: np.ndarray,
+        cells: np.ndarray,
+        refit: Callable[[np.ndarray], np.ndarray],
+        threads: int = 1,
+        client: Any = None,
     ) -> Covariance:
         """The same, with the degrees of freedom of the cells that were used."""
         df, units = self.degrees_of_freedom(cells)
         if units < 2:
             raise DataError("The rows used lie in one sampling unit, so they give no variance.")
-        matrix = self.variance(totals, refit, threads)
+        matrix = self.variance(totals, refit, threads, client)
         return Covariance("design", matrix, f"{self.description}; {df:g} degrees of freedom", df=df)
 
     def degrees_of_freedom(self, cells: np.ndarray) -> tuple[float, float]:

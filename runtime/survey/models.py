@@ -36,6 +36,9 @@ def fit(drawn: Drawn, model: CompiledModel, formula: Formula, data: Any, roles: 
     if given or options.vcov == "model":
         keyword = f"{given[0]}=" if given else "vcov='model'"
         raise OptionError(f"design= sets the weights and the covariance, so it cannot go with {keyword}.")
+    client, options = options.client, replace(options, client=None)
+    if client is not None and drawn.design.replication is None:
+        raise OptionError("With design=, a client refits the replicates, and this design has none. Leave client out.")
     if formula.strata:  # first unweighted, so that a misplaced stratum is reported as such
         sample, rows = weighted_sample(drawn.in_domain * 1.0, model, formula, data, roles, False)
         drawn.require_whole(sample.strata, rows, "stratum of the formula")
@@ -56,7 +59,8 @@ def fit(drawn: Drawn, model: CompiledModel, formula: Formula, data: Any, roles: 
                 return _nearby(found, problem, weights, totals @ (factors - 1.0)) - found.psi
         return estimate(problem.reweighted(weights), replace(options, selected=found.selected)).psi - found.psi
 
-    return Fit(found, allowing_for_spikes(found, drawn.covariance(totals, cells, refit, options.thread_count)), options)
+    variance = drawn.covariance(totals, cells, refit, options.thread_count, client)
+    return Fit(found, allowing_for_spikes(found, variance), options)
 
 
 def _cell_influences(found: Estimate, cells: np.ndarray, size: int) -> np.ndarray:
