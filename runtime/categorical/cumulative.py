@@ -101,7 +101,9 @@ class Cumulative(CategoricalModel):
                 lower, upper = -lower * (y == a + 1), -upper * (y == a)
             return lower - upper
 
-        found = {"value": table[len(arguments)]} | {f"d{a}": ratio(a) for a in range(len(channels)) if len(wanted) > 1}
+        found = {"value": table[len(arguments)] + 0.0 * eta} | {
+            f"d{a}": ratio(a) for a in range(len(channels)) if len(wanted) > 1
+        }
         for a, b in combinations_with_replacement(range(len(channels)), 2):
             if f"d{a},{b}" in wanted:
                 found[f"d{a},{b}"] = ratio(a, b) - found[f"d{a}"] * found[f"d{b}"]

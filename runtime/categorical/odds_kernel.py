@@ -32,6 +32,7 @@ from ..simd.tables import allocate, table
 ORDINARY, PROFILE, CONDITIONAL = 0, 1, 2
 
 MOST_SUMS = 20_000  # partial sums in one stratum, beyond which their chance is approximated
+_LEAST_RIDGE = 1e-12  # added to the information in the effects, which may underflow
 
 
 class Terms(NamedTuple):
@@ -56,7 +57,7 @@ class Room(NamedTuple):
     half: np.ndarray  # a vector for each parameter; with its transpose it makes the information
     totals: np.ndarray  # (4, d): the statistic; a partial sum; the strides between those; its entries that are free
     live: np.ndarray  # (categories,): those that the statistic allows
-    levels: np.ndarray  # (3, categories): what the effects add to each log-odds; the same before a step; the step
+    levels: np.ndarray  # (2, categories): what the effects add to each log-odds, and the same before a step
     small: np.ndarray  # (d + 2, d): a Cholesky factor and two vectors
     whitened: np.ndarray  # (categories, d)
     masses: np.ndarray  # (2, sums): forwards and backwards
@@ -79,7 +80,7 @@ def room_for(rows: int, categories: Terms, k: int, method: int) -> Room:
         allocate(k, width),
         np.zeros((4, d), np.int64),
         np.zeros(count, np.int64),
-        np.zeros((3, count)),
+        np.zeros((2, count)),
         np.zeros((d + 2, d)),
         np.zeros((count, d)),
         np.empty((2, sums)),
@@ -171,7 +172,7 @@ def _normalise(m: int, live: int, room: Room) -> float:
 
 
 @subroutine
-def _whiten(m: int, live: int, model: Terms, room: Room) -> tuple[int, float]:
+def _whiten(m: int, live: int, model: Terms, room: Room, ridge: float) -> tuple[int, float]:
     """Recode the free effects to have unit information. Return their number, and half its log-determinant."""
     free, factor, white, height = -1, room.small, room.whitened, 0.0
     for i in range(room.totals.shape[1]):
@@ -181,7 +182,7 @@ def _whiten(m: int, live: int, model: Terms, room: Room) -> tuple[int, float]:
         for c in room.live[:live]:
             white[c, i] = model.statistics[c, room.totals[3, i]]
         for j in range(i + 1):
-            factor[i, j] = 1e-12 if i == j else 0.0
+            factor[i, j] = ridge if i == j else 0.0
     for t in range(m):
         _centre(t, live, free, room)
         for i in range(free):
@@ -195,7 +196,7 @@ def _whiten(m: int, live: int, model: Terms, room: Room) -> tuple[int, float]:
             rest = factor[i, j]
             for n in range(j):
                 rest -= factor[i, n] * factor[j, n]
-            factor[i, j] = math.sqrt(max(rest, 1e-12)) if i == j else rest / factor[j, j]
+            factor[i, j] = math.sqrt(max(rest, ridge)) if i == j else rest / factor[j, j]
         height += math.log(factor[i, i])
         for c in room.live[:live]:
             for j in range(i):
@@ -216,12 +217,15 @@ def _centre(t: int, live: int, free: int, room: Room) -> None:
 
 @subroutine
 def _maximise(m: int, live: int, model: Terms, room: Room) -> float:
-    """Move the effects to their maximum by Newton's method, and return its height; NaN if none is found."""
-    loglik, reach, levels = _normalise(m, live, room), 3.0, room.levels
-    for _ in range(200):
-        free, gain, longest = _whiten(m, live, model, room)[0], 0.0, 1e-300
+    """Move the effects to their maximum, and return its height; NaN if none is found.
+
+    The steps are Levenberg and Marquardt's, since an outlying covariate leaves the likelihood straight in some effects.
+    """
+    loglik, ridge, levels = _normalise(m, live, room), 0.05, room.levels
+    for _ in range(500):
+        free, gain = _whiten(m, live, model, room, ridge)[0], 0.0
         for c in room.live[:live]:
-            levels[1, c], levels[2, c] = levels[0, c], 0.0
+            levels[1, c] = levels[0, c]
         for i in range(free):
             score = 0.0
             for t in range(m):
@@ -230,20 +234,16 @@ def _maximise(m: int, live: int, model: Terms, room: Room) -> float:
                     score += room.repeats[t] * room.chances[t, c] * gap
             gain += score * score
             for c in room.live[:live]:
-                levels[2, c] += score * room.whitened[c, i]
-        for c in room.live[:live]:
-            longest = max(longest, abs(levels[2, c]))
-        length, before = min(1.0, reach / longest), loglik
-        for _ in range(60):
+                levels[0, c] += score * room.whitened[c, i]
+        height = _normalise(m, live, room)
+        if not height >= loglik - 1e-11 * (1.0 - loglik):
             for c in room.live[:live]:
-                levels[0, c] = levels[1, c] + length * levels[2, c]
-            loglik = _normalise(m, live, room)
-            if loglik >= before or gain < 1e-6:
-                break
-            length /= 2.0
-        if gain < 1e-14 and (longest < 1e-5 or gain < 1e-20):
-            return loglik
-        reach = max(3.0, 2.0 * length * longest)
+                levels[0, c] = levels[1, c]
+            loglik, ridge = _normalise(m, live, room), 30.0 * ridge
+        elif gain < 1e-14 and ridge < 1e-4:
+            return height
+        else:
+            loglik, ridge = height, max(0.1 * ridge, _LEAST_RIDGE)
     return math.nan
 
 
@@ -255,7 +255,7 @@ def _at_effects(m: int, live: int, model: Terms, room: Room, method: int, weight
     Its information is the profile's times m / (m - 1), which is exact where the coefficients are zero.
     """
     count, vectors, size = len(room.live), room.vectors, 0.0
-    free, height = _whiten(m, live, model, room) if method != ORDINARY else (0, 0.0)
+    free, height = _whiten(m, live, model, room, _LEAST_RIDGE) if method != ORDINARY else (0, 0.0)
     for t in range(m):
         size += room.repeats[t]
     weight *= 0.5 * size / (size - 1.0) if method == CONDITIONAL else 0.5
