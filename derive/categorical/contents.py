@@ -13,11 +13,10 @@ from ..kinds import Module, module_of
 from ..names import Names
 from . import cumulative
 from .declaration import Categorical
-from .lowering import Lowering
+from .lowering import TEMPLATES, Lowering
 from .odds import log_odds
 
-_TEMPLATES = f"{__package__}.templates"
-_CALLED = ("add_cell_products", "between", "cutpoint", "log_between", "observed_gaps", "open_cells", "project_cells")
+_CALLED = ("add_cell_products", "between", "cutpoint", "log_between", "observed_gaps", "open_cells")
 _ENTRIES = "with ``fit(formula, data)`` or ``fit_arrays(y, X, strata)``, for any number of categories"
 _FITTER = "from stratalik.runtime.categorical.fitter import CategoricalFitter"
 
@@ -25,7 +24,7 @@ _FITTER = "from stratalik.runtime.categorical.fitter import CategoricalFitter"
 @module_of.register
 def _module(model: Categorical) -> Module:
     numbered = (f"{stem}_{n}" for stem in ("edge", "log_edge", "log_cell", "fill_cells") for n in range(2, 6))
-    names = Names({*reserved_names(), *reserved_names(_TEMPLATES), *OWN_NAMES, *_CALLED, *numbered})
+    names = Names({*reserved_names(), *reserved_names(TEMPLATES), *OWN_NAMES, *_CALLED, *numbered})
     return _cumulative(model, names) if model.is_cumulative else _odds(model, names)
 
 
@@ -39,7 +38,7 @@ def _cumulative(model: Categorical, names: Names) -> Module:
         parts = ({str(n): e for n, e in enumerate(part)} for part in (link.chances(order), link.logs(order)))
         edges[order] = (*(lower.pointwise(density, density.law, part) for part in parts), len(link.orders(order)))
     body = (
-        environment(_TEMPLATES)
+        environment(TEMPLATES)
         .get_template("cumulative.py.jinja")
         .render(
             name=model.name,
@@ -78,7 +77,7 @@ def _odds(model: Categorical, names: Names) -> Module:
     terms = {name: term.xreplace({model.response: category}) for name, term in found.terms.items()}
     graph = Graph({category: Input(category.name, Level.PARAMETER)}, {}, {}, sp.S.One, Graph.lower)
     body = (
-        environment(_TEMPLATES)
+        environment(TEMPLATES)
         .get_template("odds.py.jinja")
         .render(
             name=model.name,

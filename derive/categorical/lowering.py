@@ -13,12 +13,15 @@ from ...runtime.categorical import cells as table
 from ..codegen import lower
 from ..codegen.graph import Graph, Input
 from ..codegen.ir import Level, Routine, Statement, Sweep
-from ..codegen.schedule import Outputs, Schedule
+from ..codegen.render import environment
+from ..codegen.schedule import Outputs, Place, Schedule
 from ..symbolic.calculus import Stratum
 from ..symbolic.functions import Total
 from ..symbolic.program import Program
 from . import cumulative
 from .cumulative import Cells, Chance, Link, LogChance, OfCell, Ratio
+
+TEMPLATES = f"{__package__}.templates"
 
 _CELL = Level.ROW | Level.NODE
 _CELLS = "m * point.counts"
@@ -33,9 +36,16 @@ _FLAGS = {
 
 
 @dataclass(frozen=True)
-class _Call(Statement):
+class _Verbatim(Statement):
     def __str__(self) -> str:
         return self.code
+
+
+class _Late(Schedule):
+    """Puts a cell's value in the first loop that uses it. With so many cells, a table of them all leaves the cache."""
+
+    def _place(self, index: int) -> Place:
+        return min(self.users[index]) if _CELL in self.graph.nodes[index].level else super()._place(index)
 
 
 class Lowering:
@@ -44,12 +54,15 @@ class Lowering:
 
     def kernel(self, program: Program) -> lower.Kernel:
         found = lower.kernel(program, self._over_cells)
-        entries = tuple((n, a, slot) for a, row in found.projections.items() for n, slot in row if slot is not None)
+        *predictors, (_, below), (_, above) = found.projections.items()
+        cutpoints = {n: (slot, other) for (n, slot), (_, other) in zip(below, above, strict=True) if slot is not None}
+        slots = sorted({slot for _, targets in predictors for _, slot in targets if slot is not None})
+        gather = environment(TEMPLATES).get_template("gather.py.jinja").render(cutpoints=cutpoints, slots=slots)
         *sweeps, last = found.routine.sweeps
-        project = _Call("", f"project_cells(rows, m, point, work, {entries}, vectors)")
-        prelude = replace(found.routine.prelude, after=(_Call("", "open_cells(rows, m, point, work)"),))
-        routine = replace(found.routine, prelude=prelude, sweeps=(*sweeps, replace(last, after=(*last.after, project))))
-        return replace(found, routine=routine, projections={}, cross_product="add_cell_products")
+        last = replace(last, after=(*last.after, _Verbatim("", gather.rstrip())))
+        prelude = replace(found.routine.prelude, after=(_Verbatim("", "open_cells(rows, m, point, work)"),))
+        routine = replace(found.routine, prelude=prelude, sweeps=(*sweeps, last))
+        return replace(found, routine=routine, projections=dict(predictors), cross_product="add_cell_products")
 
     def zse_curve(self, cells: Cells) -> Routine:
         term = cells.zse_term(stratum := cells.stratum())
@@ -100,10 +113,10 @@ class Lowering:
             is_exact = any(other == predictor.plug_in for other in indices)
             vector, effect, line = ("plug_in", "effect0", 1) if index == predictor.plug_in else ("psi", "effect", 0)
             site = line, shift, first, int(is_exact)
-            fills.append(_Call("", f"fill_cells_{highest}(m, work, point, point.{vector}, {site}, {effect})"))
+            fills.append(_Verbatim("", f"fill_cells_{highest}(m, work, point, point.{vector}, {site}, {effect})"))
             self.orders.add(highest)
             first += table.RATIOS + 2 * len(orders)
-        routine = Schedule(Graph(inputs, defined, {}, lower.WEIGHT, Graph.lower), stratum.names, first).routine(outputs)
+        routine = _Late(Graph(inputs, defined, {}, lower.WEIGHT, Graph.lower), stratum.names, first).routine(outputs)
         prelude, *sweeps = (replace(sweep, bound=_CELLS) for sweep in (routine.prelude, *routine.sweeps))
         return replace(routine, prelude=prelude, entry=(*fills, *routine.entry), sweeps=tuple(sweeps))
 

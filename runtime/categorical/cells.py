@@ -83,32 +83,6 @@ def _span(point: Point, a: int, category: int) -> tuple[int, int]:
 
 
 @subroutine
-def project_cells(
-    rows: Table, m: int, point: Point, work: Table, entries: tuple[tuple[int, int, int], ...], vectors: Table
-) -> None:
-    """For each (vector, channel, slot), add up the cells' coefficients times that channel's loadings."""
-    counts = point.counts
-    for n, a, _ in entries:
-        for j in range(point.spans[a, 0], point.spans[a, 1]):
-            vectors[n, j] = 0.0
-    for n, a, slot in entries:
-        first, last = point.spans[a, 0], point.spans[a, 1]
-        if a < point.predictors:
-            for t in range(m):
-                total = splat(0.0)
-                for cell in range(t * counts, (t + 1) * counts):
-                    total += work[cell, slot]
-                for j in range(first, last):
-                    vectors[n, j] += total * rows[t, point.first_covariate + j]
-        else:
-            for j in range(first, last):
-                total, c = splat(0.0), j - first + 2 - (a - point.predictors)
-                for t in range(m):
-                    total += work[t * counts + c, slot]
-                vectors[n, j] += total
-
-
-@subroutine
 def add_cell_products(rows: Table, m: int, point: Point, a: int, b: int, work: Table, slot: int, into: Table) -> None:
     """Add the sum over cells of work[cell, slot] z_a z_b', where z is a channel's loadings."""
     merged = point.counts if max(a, b) < point.predictors else 1  # cells that share their loadings

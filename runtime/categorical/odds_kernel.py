@@ -40,14 +40,14 @@ class Terms(NamedTuple):
     multipliers: np.ndarray  # of that predictor
     constants: np.ndarray
     loadings: np.ndarray  # (categories, parameters after the coefficients)
-    statistics: np.ndarray  # (categories, d): whole numbers from 0 up, with the same sum in every row
+    statistics: np.ndarray  # (categories, d): whole numbers from 0 up; each row has the same sum, in at most two
 
 
 class Room(NamedTuple):
     """Scratch space. A cell is a row and a category, and a vector is a row of a table."""
 
     odds: np.ndarray  # (rows, categories): their logs, less that of the category observed
-    chances: np.ndarray  # (rows, categories)
+    chances: np.ndarray  # (cells,)
     repeats: np.ndarray  # (rows,)
     responses: np.ndarray  # (rows,)
     slopes: np.ndarray  # a vector for each cell: the gradient of its log-odds
@@ -55,14 +55,15 @@ class Room(NamedTuple):
     shares: np.ndarray  # (cells,)
     vectors: np.ndarray  # the score, a spare one, and one for each effect
     half: np.ndarray  # a vector for each parameter; with its transpose it makes the information
-    totals: np.ndarray  # (4, d): the statistic; a partial sum; the strides between those; its entries that are free
+    totals: np.ndarray  # (3, d): the statistic; a partial sum; the entries that are free
     live: np.ndarray  # (categories,): those that the statistic allows
     levels: np.ndarray  # (2, categories): what the effects add to each log-odds, and the same before a step
     small: np.ndarray  # (d + 2, d): a Cholesky factor and two vectors
     whitened: np.ndarray  # (categories, d)
     masses: np.ndarray  # (2, sums): forwards and backwards
     means: np.ndarray  # a vector for each partial sum
-    steps: np.ndarray  # (steps, 4): from a sum to a sum, by a row and a category
+    moves: np.ndarray  # (live, 5): how far each moves a sum's number; the two entries it adds to, each with its limit
+    steps: np.ndarray  # (steps, 3): from a sum to a sum, through a cell
     order: np.ndarray  # (sums,): the rows, with their repeats
 
 
@@ -70,7 +71,7 @@ def room_for(rows: int, categories: Terms, k: int, method: int) -> Room:
     (count, d), width, sums = categories.statistics.shape, -(-k // LANES), MOST_SUMS if method == CONDITIONAL else 1
     return Room(
         np.zeros((rows, count)),
-        np.zeros((rows, count)),
+        np.zeros(rows * count),
         np.zeros(rows),
         np.zeros(rows, np.int64),
         allocate(rows * count, width),
@@ -78,14 +79,15 @@ def room_for(rows: int, categories: Terms, k: int, method: int) -> Room:
         np.zeros(rows * count),
         allocate(2 + d, width),
         allocate(k, width),
-        np.zeros((4, d), np.int64),
+        np.zeros((3, d), np.int64),
         np.zeros(count, np.int64),
         np.zeros((2, count)),
         np.zeros((d + 2, d)),
         np.zeros((count, d)),
         np.empty((2, sums)),
-        np.empty((sums, width, LANES)),
-        np.empty((sums * count, 4), np.int32),
+        allocate(sums, width),
+        np.zeros((count, 5), np.int64),
+        np.empty((sums * count, 3), np.uint32),
         np.empty(sums, np.int32),
     )
 
@@ -157,16 +159,16 @@ def _open(rows: np.ndarray, lane: int, point: Point, model: Terms, room: Room, m
 @subroutine
 def _normalise(m: int, live: int, room: Room) -> float:
     """Write the chances at the current effects, and return the log-likelihood."""
-    loglik = 0.0
+    loglik, count = 0.0, len(room.live)
     for t in range(m):
         top, total = -math.inf, 0.0
         for c in room.live[:live]:
             top = max(top, room.odds[t, c] + room.levels[0, c])
         for c in room.live[:live]:
-            room.chances[t, c] = math.exp(room.odds[t, c] + room.levels[0, c] - top)
-            total += room.chances[t, c]
+            room.chances[t * count + c] = math.exp(room.odds[t, c] + room.levels[0, c] - top)
+            total += room.chances[t * count + c]
         for c in room.live[:live]:
-            room.chances[t, c] /= total
+            room.chances[t * count + c] /= total
         loglik += room.repeats[t] * (room.levels[0, room.responses[t]] - top - math.log(total))
     return loglik
 
@@ -174,13 +176,13 @@ def _normalise(m: int, live: int, room: Room) -> float:
 @subroutine
 def _whiten(m: int, live: int, model: Terms, room: Room, ridge: float) -> tuple[int, float]:
     """Recode the free effects to have unit information. Return their number, and half its log-determinant."""
-    free, factor, white, height = -1, room.small, room.whitened, 0.0
+    free, factor, white, height, count = -1, room.small, room.whitened, 0.0, len(room.live)
     for i in range(room.totals.shape[1]):
         if room.totals[0, i] > 0:  # the first such entry is fixed by the others
-            room.totals[3, max(free, 0)], free = i, free + 1
+            room.totals[2, max(free, 0)], free = i, free + 1
     for i in range(free):
         for c in room.live[:live]:
-            white[c, i] = model.statistics[c, room.totals[3, i]]
+            white[c, i] = model.statistics[c, room.totals[2, i]]
         for j in range(i + 1):
             factor[i, j] = ridge if i == j else 0.0
     for t in range(m):
@@ -188,7 +190,7 @@ def _whiten(m: int, live: int, model: Terms, room: Room, ridge: float) -> tuple[
         for i in range(free):
             for c in room.live[:live]:  # a covariance needs only one side centred, and the other is sparse
                 if white[c, i] != 0.0:
-                    weight = room.repeats[t] * room.chances[t, c] * white[c, i]
+                    weight = room.repeats[t] * room.chances[t * count + c] * white[c, i]
                     for j in range(i + 1):
                         factor[i, j] += weight * (white[c, j] - factor[-1, j])
     for i in range(free):
@@ -211,7 +213,7 @@ def _centre(t: int, live: int, free: int, room: Room) -> None:
     for i in range(free):
         mean = 0.0
         for c in room.live[:live]:
-            mean += room.chances[t, c] * room.whitened[c, i]
+            mean += room.chances[t * len(room.live) + c] * room.whitened[c, i]
         room.small[-1, i] = mean
 
 
@@ -221,7 +223,7 @@ def _maximise(m: int, live: int, model: Terms, room: Room) -> float:
 
     The steps are Levenberg and Marquardt's, since an outlying covariate leaves the likelihood straight in some effects.
     """
-    loglik, ridge, levels = _normalise(m, live, room), 0.05, room.levels
+    loglik, ridge, levels, count = _normalise(m, live, room), 0.05, room.levels, len(room.live)
     for _ in range(500):
         free, gain = _whiten(m, live, model, room, ridge)[0], 0.0
         for c in room.live[:live]:
@@ -231,7 +233,7 @@ def _maximise(m: int, live: int, model: Terms, room: Room) -> float:
             for t in range(m):
                 for c in room.live[:live]:
                     gap = room.whitened[room.responses[t], i] - room.whitened[c, i]
-                    score += room.repeats[t] * room.chances[t, c] * gap
+                    score += room.repeats[t] * room.chances[t * count + c] * gap
             gain += score * score
             for c in room.live[:live]:
                 levels[0, c] += score * room.whitened[c, i]
@@ -266,11 +268,11 @@ def _at_effects(m: int, live: int, model: Terms, room: Room, method: int, weight
         _centre(t, live, free, room)
         _clear(vectors, 1, 2)
         for c in room.live[:live]:
-            _add(vectors, 1, room.chances[t, c], room.slopes, t * count + c)
+            _add(vectors, 1, room.chances[t * count + c], room.slopes, t * count + c)
         _add(vectors, 0, -room.repeats[t], vectors, 1)
         _add_outer(room, -weight * room.repeats[t], vectors, 1, vectors, 1)
         for c in room.live[:live]:
-            cell, mass, distance = t * count + c, room.repeats[t] * room.chances[t, c], 0.0
+            cell, mass, distance = t * count + c, room.repeats[t] * room.chances[t * count + c], 0.0
             _add_outer(room, weight * mass, room.slopes, cell, room.slopes, cell)
             for i in range(free):
                 gap = room.whitened[c, i] - room.small[-1, i]
@@ -289,32 +291,32 @@ def _at_effects(m: int, live: int, model: Terms, room: Room, method: int, weight
 
 
 @subroutine
-def _forwards(m: int, live: int, model: Terms, room: Room, sums: int) -> int:
-    """Write each partial sum's chance, and that times the mean gradient so far. Return the number of steps taken."""
-    (count, d), totals, partial, strides = model.statistics.shape, room.totals[0], room.totals[1], room.totals[2]
-    masses, taken, reached, each, stride = room.masses[0], 0, 0, 0, 1
+def _list_steps(m: int, live: int, model: Terms, room: Room, sums: int) -> int:
+    """List every step from one partial sum to the next, in order of the first, and return their number."""
+    (count, d), totals, partial, moves = model.statistics.shape, room.totals[0], room.totals[1], room.moves
+    reached, taken, each = 0, 0, 0
     for t in range(m):
         for _ in range(int(room.repeats[t])):
             room.order[reached], reached = t, reached + 1
+    for n in range(live):
+        stride, moves[n, 0], moves[n, 1] = 1, 0, -1
+        for i in range(d):
+            amount = model.statistics[room.live[n], i]
+            if amount and moves[n, 1] < 0:
+                moves[n, 1], moves[n, 2] = i, totals[i] - amount
+            if amount:
+                moves[n, 0], moves[n, 3], moves[n, 4] = moves[n, 0] + stride * amount, i, totals[i] - amount
+            stride *= totals[i] + 1
     for i in range(d):
-        partial[i], strides[i], stride, each = 0, stride, stride * (totals[i] + 1), each + model.statistics[0, i]
-    for origin in range(sums):
-        masses[origin], room.masses[1, origin] = origin == 0, origin == sums - 1
-    _clear(room.means, 0, sums)
+        partial[i], each = 0, each + model.statistics[0, i]
     reached = 0
     for origin in range(sums - 1):
-        for c in room.live[: live if masses[origin] > 0.0 else 0]:
-            target, fits = origin, True
-            for i in range(d):
-                fits &= partial[i] + model.statistics[c, i] <= totals[i]
-                target += strides[i] * model.statistics[c, i]
-            if fits:
-                t = room.order[reached if each == 1 else reached // each]
-                chance, step, taken = room.chances[t, c], room.steps[taken], taken + 1
-                step[0], step[1], step[2], step[3] = origin, target, t, c
-                masses[target] += chance * masses[origin]
-                _add(room.means, target, chance, room.means, origin)
-                _add(room.means, target, chance * masses[origin], room.slopes, t * count + c)
+        if each == 1 or reached % each == 0:
+            t = room.order[reached if each == 1 else reached // each]
+            for n in range(live):
+                room.steps[taken, 0], room.steps[taken, 1] = origin, origin + moves[n, 0]
+                room.steps[taken, 2] = t * count + room.live[n]
+                taken += (partial[moves[n, 1]] <= moves[n, 2]) & (partial[moves[n, 3]] <= moves[n, 4])
         i = 0
         while partial[i] == totals[i]:
             reached, partial[i], i = reached - partial[i], 0, i + 1
@@ -323,25 +325,42 @@ def _forwards(m: int, live: int, model: Terms, room: Room, sums: int) -> int:
 
 
 @subroutine
+def _recurse(m: int, room: Room, sums: int, taken: int) -> float:
+    """Return the statistic's chance, and write the sums over its outcomes that give the score's mean and variance."""
+    steps, onwards, backwards, count = room.steps, room.masses[0], room.masses[1], len(room.live)
+    chances, shares = room.chances, room.shares
+    means, slopes, partners = table(room.means, 0), table(room.slopes, 0), table(room.partners, 0)
+    for origin in range(sums):
+        onwards[origin], backwards[origin] = origin == 0, origin == sums - 1
+    for cell in range(m * count):
+        shares[cell] = 0.0
+    _clear(room.means, 0, sums)
+    _clear(room.partners, 0, m * count)
+    for n in range(taken):
+        origin, target, cell = steps[n, 0], steps[n, 1], steps[n, 2]
+        chance, mass = chances[cell], onwards[origin]
+        onwards[target] += chance * mass
+        for j in range(room.means.shape[1]):
+            means[target, j] += chance * (means[origin, j] + mass * slopes[cell, j])
+    for n in range(taken - 1, -1, -1):
+        origin, target, cell = steps[n, 0], steps[n, 1], steps[n, 2]
+        mass = chances[cell] * backwards[target]
+        backwards[origin] += mass
+        shares[cell] += mass * onwards[origin]
+        for j in range(room.means.shape[1]):
+            partners[cell, j] += mass * means[origin, j]
+    return onwards[sums - 1]
+
+
+@subroutine
 def _given_statistic(m: int, live: int, model: Terms, room: Room, sums: int, weight: float) -> float:
     """The exact conditional log-likelihood. Write its score and add its information."""
-    count, loglik = len(room.live), _normalise(m, live, room)
-    taken = _forwards(m, live, model, room, sums)
-    if (
-        not room.masses[0, sums - 1] > 1e-100
-    ):  # any effects give the same answer, and those at the maximum cannot underflow
+    count, loglik, taken = len(room.live), _normalise(m, live, room), _list_steps(m, live, model, room, sums)
+    mass = _recurse(m, room, sums, taken)
+    if not mass > 1e-100:  # any effects give the same answer, and at their maximum it cannot underflow
         loglik = _maximise(m, live, model, room)
-        taken = _forwards(m, live, model, room, sums)
-    _clear(room.partners, 0, m * count)
-    for cell in range(m * count):
-        room.shares[cell] = 0.0
-    for n in range(taken - 1, -1, -1):
-        origin, target, t, c = room.steps[n, 0], room.steps[n, 1], room.steps[n, 2], room.steps[n, 3]
-        onward = room.chances[t, c] * room.masses[1, target]
-        room.masses[1, origin] += onward
-        room.shares[t * count + c] += onward * room.masses[0, origin]
-        _add(room.partners, t * count + c, onward, room.means, origin)
-    inverse = 1.0 / room.masses[0, sums - 1]
+        mass = _recurse(m, room, sums, taken)
+    inverse = 1.0 / mass
     for t in range(m):
         for c in room.live[:live]:
             if c != room.responses[t]:
