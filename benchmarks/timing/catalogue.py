@@ -61,7 +61,7 @@ def fields(wanted, _):
         row, default = Row({"model": work.model}), work.fit()
         for likelihood in _LIKELIHOODS:
             _time(row, likelihood, partial(work.fit, likelihood=likelihood))
-        _time(row, "predict", partial(default.predict, work.frame.assign(east=lambda frame: 1.0 - frame.east)))
+        _time(row, "simulate", partial(default.simulate, 0))
         row.figures["command"] = _command(work, default)
         yield row
 

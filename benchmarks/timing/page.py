@@ -38,7 +38,7 @@ def plot(rows):
     found = pd.DataFrame([row.case | row.figures for row in rows])
     found["data"] = found["data"].str.replace(r"the \w+ data", "real data", regex=True)
     places = {shape: place for place, shape in enumerate(found["data"].unique())}
-    titles = {"× fixest": "fixest, uncorrected", "× fastest correction": "the faster of alpaca and clogit"}
+    titles = {"vs fixest": "fixest, uncorrected", "vs correction": "the faster of alpaca and clogit"}
     figure, axes = plt.subplots(1, 2, figsize=(10, 4.2), sharey=True, layout="constrained")
     for axis, (column, title) in zip(axes, titles.items(), strict=True):
         for number, (model, part) in enumerate(found.groupby("model", sort=False)):

@@ -70,11 +70,11 @@ def _race(family, shape, make, targets, wanted, memo):
     ours = row.figures["default, s"] = least(work.fit)
     row.figures |= {f"{peer}, s": seconds for peer, seconds in peers.items()}
     if fixest := peers.pop("fixest", None):
-        row.at_least("× fixest", fixest / ours, targets.fixest)
+        row.at_least("vs fixest", fixest / ours, targets.fixest)
     if peers:
-        row.at_least("× fastest correction", min(peers.values()) / ours, targets.correcting)
+        row.at_least("vs correction", min(peers.values()) / ours, targets.correcting)
     if targets.profile and fixest:
-        row.at_least("profile, × fixest", fixest / least(partial(work.fit, method="profile")), targets.profile)
+        row.at_least("profile, vs fixest", fixest / least(partial(work.fit, method="profile")), targets.profile)
     yield row
 
 

@@ -5,10 +5,10 @@ are taken in order, so no result depends on the number of threads.
 """
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -100,10 +100,16 @@ class Design:
     def by_stratum(self, tables: list[np.ndarray], columns: slice = slice(None)) -> np.ndarray:
         """One row for each stratum, in the order of ``numbers``, from a (blocks, columns, LANES) table a part."""
         tables = [values[:, columns] for values in tables]
-        rows, first = np.empty((self.strata, tables[0].shape[1])), 0
-        for part, values in zip(self.parts, tables, strict=True):
-            rows[first : first + part.numbers.size] = part.by_stratum(values)
-            first += part.numbers.size
+        return self.added(np.zeros((self.strata, tables[0].shape[1])), lambda n: self.parts[n].by_stratum(tables[n]))
+
+    def added(self, rows: np.ndarray, of_part: Callable[[int], np.ndarray]) -> np.ndarray:
+        """Add to a row for each stratum, in place, those that a function gives for each part's number."""
+        ends = list(accumulate((part.numbers.size for part in self.parts), initial=0))
+
+        def add_part(number: int) -> None:
+            rows[ends[number] : ends[number + 1]] += of_part(number)
+
+        run_all(add_part, range(len(self.parts)), self.threads)
         return rows
 
     @cached_property

@@ -21,7 +21,11 @@ from ..threads import run_all
 from .passes import Evaluation, Objective
 from .problem import Problem
 
-_TRUSTED = 0.1  # a change in the weight below which its effect on the score is taken as linear
+# A change in the weight below which its effect on the score is taken as linear, and a relative step in the proportions
+# that is taken as the last. Each is looser in a draft.
+_TRUSTED, _TRUSTED_IN_DRAFT = 0.1, 1.5
+_LAST_STEP, _LAST_STEP_IN_DRAFT = 1e-4, 0.05
+_IS_LOWER = np.tri(COMPONENTS, dtype=bool)
 
 
 def even_weight(problem: Problem, profile: Evaluation | None) -> Weight:
@@ -82,10 +86,11 @@ class Refit:
             for group, (values, effect) in groups:
                 leverage = own * traits[:, LEVERAGE] * (traits[:, GROUP] == group)
                 moves += leverage[:, None] * (effect @ (shares / (values @ shares)[:, None] - 1.0))
-            return moves
+            return problem.design.parts[number].by_stratum(moves)
 
-        moves = problem.design.by_stratum(run_all(run, range(len(at.shares)), problem.design.threads))
-        return moves - np.divide(*pooled((moves.sum(axis=0), len(moves))))  # the penalty offsets their sum
+        moves = problem.design.added(np.zeros((problem.design.strata, effects.shape[1])), run)
+        moves -= np.divide(*pooled((np.einsum("ij->j", moves), len(moves))))  # the penalty offsets their sum
+        return moves
 
 
 @dataclass(frozen=True)
@@ -101,9 +106,9 @@ class UnderFittedWeight(Objective):
             at = Objective.__call__(replace(self, weight=weight), psi, near, draft)
             if not at.is_valid:
                 return at
-            refit, used = _refit(self.problem, at), weight.values.ravel()
+            refit, used = _refit(self.problem, at, _LAST_STEP_IN_DRAFT if draft else _LAST_STEP), weight.values.ravel()
             weight, near = weight._replace(values=refit.proportions.reshape(-1, COMPONENTS)), at
-            if refit.change < _TRUSTED:
+            if refit.change < (_TRUSTED_IN_DRAFT if draft else _TRUSTED):
                 break
         information = at.information - refit.pull @ refit.drift
         if not is_positive_definite(information - 0.1 * at.information):  # the weight is absorbing the parameters
@@ -119,12 +124,12 @@ class UnderFittedWeight(Objective):
         return at
 
 
-def _refit(problem: Problem, at: Evaluation) -> Refit:
+def _refit(problem: Problem, at: Evaluation, last_step: float) -> Refit:
     k, size = at.psi.size, problem.groups * COMPONENTS
     proportions, covariance, change = np.empty(size), np.zeros((size, size)), 0.0
     for group, used in enumerate(at.weight.values):
         part = np.s_[group * COMPONENTS : (group + 1) * COMPONENTS]
-        proportions[part], gram, information = _maximise(problem, at, group, used)
+        proportions[part], gram, information = _maximise(problem, at, group, used, last_step)
         covariance[part, part] = np.linalg.inv(information) * np.outer(proportions[part], proportions[part])
         change += (proportions[part] - used) @ gram @ (proportions[part] - used)
     pull, tilt = at.crossed.reshape(problem.groups, 2, k, COMPONENTS).transpose(1, 2, 0, 3).reshape(2, k, size)
@@ -139,7 +144,9 @@ def _refit(problem: Problem, at: Evaluation) -> Refit:
     )
 
 
-def _maximise(problem: Problem, at: Evaluation, group: int, proportions: np.ndarray) -> tuple[np.ndarray, ...]:
+def _maximise(
+    problem: Problem, at: Evaluation, group: int, proportions: np.ndarray, last_step: float
+) -> tuple[np.ndarray, ...]:
     """One group's proportions, the cross-product of its shares, and the information in their logs.
 
     The shares hold each component's integral, so this needs no pass over the rows.
@@ -153,12 +160,12 @@ def _maximise(problem: Problem, at: Evaluation, group: int, proportions: np.ndar
     current = sums(proportions)
     total = current[-1, :-1] @ proportions + COMPONENTS * penalty  # the multiplier that makes them sum to one
     for _ in range(100):
-        gram = np.tril(current[:-1, :-1]) + np.tril(current[:-1, :-1], -1).T
+        gram = np.where(_IS_LOWER, current[:-1, :-1], current[:-1, :-1].T)
         gradient = proportions * (current[-1, :-1] - total) + penalty
         information = gram * np.outer(proportions, proportions) + penalty * np.eye(COMPONENTS)
         step = np.linalg.solve(information + np.diag(np.maximum(-gradient, 0.0)), gradient)
         length = min(1.0, 0.9 / max(-step.min(), 1e-9))
-        if np.abs(step).max() < 1e-4:
+        if np.abs(step).max() < last_step:
             return (moved := proportions * (1.0 + step)) / moved.sum(), gram, information
         for _ in range(30):
             trial = sums(moved := (moved := proportions * (1.0 + length * step)) / moved.sum())

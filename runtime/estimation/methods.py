@@ -19,7 +19,7 @@ from .rule import LARGEST_TABLE, choose_method, is_sparse, require_support, tabl
 from .selection import looks_selected
 from .several_effects import screened
 from .simulated import simulated_modified
-from .starts import find, prepare
+from .starts import find, finest_tolerance, prepare
 
 __all__ = ["Estimate", "estimate", "maximum_likelihood"]
 
@@ -80,7 +80,7 @@ def _projected(problem: Problem, options: Options) -> Estimate:
             near = equation.checked(start, draft=True).lightened()
             selected = looks_selected(equation.problem, start, near.weight)
         if not selected:
-            solution = solve(equation, start, near, draft=True)
+            solution = solve(equation, start, near, draft=True, tolerance=finest_tolerance(equation))
             held = Objective(equation.problem, "integrated", solution.psi, solution.weight)
             return Estimate("projected", "projected score under a fitted weight", solution, held, False, "", selected)
     if selected and problem.sample.lag:

@@ -36,8 +36,10 @@ class Accuracy(NamedTuple):
 # A stratum's error is at worst about the square of the tolerance. Over many strata the errors average out.
 _FEW_STRATA = Accuracy(spacing=0.45, drop=23.0, tolerance=3e-4)
 _MANY_STRATA = Accuracy(spacing=0.55, drop=19.0, tolerance=3e-3)
-_UNDER_MIXTURE = Accuracy(spacing=0.6, drop=15.0, tolerance=1.5e-2)  # its own detail already keeps the nodes close
-_DRAFT = Accuracy(spacing=1.0, drop=11.0, tolerance=0.15)  # for steps taken far from the solution
+_UNDER_MIXTURE = Accuracy(spacing=0.55, drop=14.0, tolerance=0.04)  # its own detail already keeps the nodes close
+_DRAFT = Accuracy(spacing=0.8, drop=11.0, tolerance=0.3)  # for steps taken far from the solution
+
+_MANY, _MANY_UNDER_MIXTURE = 2_000, 400  # strata
 
 _FAILURES = {
     layout.NO_MODE: "the likelihood has no maximum in the effect of {}",
@@ -94,6 +96,10 @@ class Objective:
         """Whether the score is the gradient of ``loglik``."""
         return self.name != "projected" and not self.name.endswith("_tied")
 
+    @property
+    def has_many_strata(self) -> bool:
+        return self.problem.design.strata >= (_MANY_UNDER_MIXTURE if self.weight.kind == layout.MIXTURE else _MANY)
+
     def __call__(self, psi: np.ndarray, near: Evaluation | None = None, draft: bool = False) -> Evaluation:
         """Evaluate at ``psi``, starting each search for an effect from its value in ``near``."""
         if pinned := self.problem.pinned:
@@ -143,7 +149,7 @@ class Objective:
             float(self.follows_lag),
             self.problem.counts if self.name == "conditional" else 0,
             self.weight,
-            *(_DRAFT if draft else _FEW_STRATA if design.strata < 2_000 else many),
+            *(_DRAFT if draft else many if self.has_many_strata else _FEW_STRATA),
             NO_LIMITS if self.problem.sample.censored is None else self.problem.sample.censored.law,
         )
 

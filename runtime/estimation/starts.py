@@ -17,7 +17,12 @@ def find(objective: Objective, tolerance: float = PRECISE, start: np.ndarray | N
     if start is not None:
         return solve(objective, start, tolerance=tolerance)
     objective, start, near = prepare(objective)
-    return solve(objective, start, near, draft=True, tolerance=tolerance)
+    return solve(objective, start, near, draft=True, tolerance=max(tolerance, finest_tolerance(objective)))
+
+
+def finest_tolerance(objective: Objective) -> float:
+    """The quadrature for many strata is little more accurate than this, so a pass to go further would be wasted."""
+    return ESTIMATE_ONLY if objective.kernel.integrates and objective.has_many_strata else PRECISE
 
 
 def find_once(objective: Objective) -> Evaluation:

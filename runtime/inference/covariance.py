@@ -17,13 +17,15 @@ from ..remote import add, mapped, pieces_of, pooled
 from ..wording import counted, listed
 from .effects import Effects
 
+_GROUPS_AT_ONCE = 4_096  # so that no copy is made of them all
+
 
 @dataclass(frozen=True)
 class Covariance:
     kind: str  # model, sandwich or cluster
     matrix: np.ndarray
     description: str
-    is_adjusted: bool = False  # whether ``small_sample_factors`` were applied
+    is_adjusted: bool = False  # whether each group was corrected for its leverage
     df: float = math.inf  # finite if tests and intervals use a t distribution
     floor: np.ndarray | float = 0.0  # what was added to each variance that the groups cannot measure
 
@@ -93,6 +95,8 @@ def _unmeasured(estimate: Estimate, matrix: np.ndarray) -> np.ndarray:
     It is scaled up as the sandwich scales the others, if it does.
     """
     problem, information = estimate.problem, estimate.solution.information
+    if problem.sample.clusters is None and (_with_scores(estimate.solution.results) > 1).all():
+        return np.zeros(len(matrix))
     scores = problem.design.by_stratum(estimate.solution.results, slice(SCORE, None))
     counts = (grouped(np.abs(scores), problem.design.numbers, problem.sample) != 0).sum(axis=0)
     is_free = np.ones(counts.size, bool)
@@ -102,6 +106,12 @@ def _unmeasured(estimate: Estimate, matrix: np.ndarray) -> np.ndarray:
     others = (np.diag(matrix) / np.diag(inverse(information)))[is_free & ~is_lone]
     scale = np.median(others) if others.size else 1.0
     return is_lone * (scale if problem.sample.is_fractional else max(scale, 1.0)) / np.abs(np.diag(information))
+
+
+@mapped(add)
+def _with_scores(results: list[np.ndarray]) -> np.ndarray:
+    """For each parameter, how many of a few strata have a score in it. That nearly always settles the matter."""
+    return results[0][:64, SCORE:, 0].astype(bool).sum(axis=0)
 
 
 def _group_counts(sample: Sample) -> dict[str, int]:
@@ -142,7 +152,17 @@ def total_variance(
 
 @mapped(add)
 def _square(by_group: np.ndarray, adjusted: int) -> np.ndarray:
-    return outer_sum(by_group * small_sample_factors(by_group[:, :adjusted])[:, None] if adjusted else by_group)
+    """Each group's pull of the estimate towards itself shrinks its own influence, and that is made up for."""
+    if not adjusted:
+        return outer_sum(by_group)
+    precision = inverse(pooled(outer_sum(by_group[:, :adjusted])))
+
+    def of_some(first: int) -> np.ndarray:
+        values = by_group[first : first + _GROUPS_AT_ONCE]
+        leverage = np.einsum("ij,ij->i", values[:, :adjusted] @ precision, values[:, :adjusted])
+        return outer_sum(values / np.sqrt(np.sqrt(np.maximum(1.0 - leverage, 0.2)))[:, None])
+
+    return add([of_some(first) for first in range(0, max(len(by_group), 1), _GROUPS_AT_ONCE)])
 
 
 def _by_cluster(values: np.ndarray, codes: np.ndarray, crossed: np.ndarray | None = None) -> np.ndarray:
@@ -188,10 +208,12 @@ def _row_shares(estimate: Estimate, moves: np.ndarray) -> np.ndarray:
 def influences(estimate: Estimate) -> np.ndarray:
     """How each stratum of the design moves the estimate, directly and through any fitted weight."""
     problem, solution = estimate.problem, estimate.solution
-    scores = problem.design.by_stratum(solution.results, slice(SCORE, None))
-    if solution.refit is not None:
-        scores += solution.refit.influences(problem, solution)
-    return scores @ inverse(solution.information).T
+    design, refit, turn = problem.design, solution.refit, inverse(solution.information)
+    if refit is None:
+        moves = np.zeros((design.strata, len(turn)))
+    else:
+        moves = replace(refit, pull=turn @ refit.pull).influences(problem, solution)
+    return design.added(moves, lambda n: design.parts[n].by_stratum(solution.results[n][:, SCORE:]) @ turn.T)
 
 
 def grouped(values: np.ndarray, strata: np.ndarray, sample: Sample) -> np.ndarray:
@@ -199,12 +221,6 @@ def grouped(values: np.ndarray, strata: np.ndarray, sample: Sample) -> np.ndarra
     if sample.is_ordinary and sample.frequencies is not None and sample.clusters is None:
         return values / np.sqrt(sample.frequencies[strata, None])  # a repeated row is that many groups
     return values if sample.clusters is None else _by_cluster(values, sample.clusters[strata])
-
-
-def small_sample_factors(influence: np.ndarray) -> np.ndarray:
-    """Make up for each group's pull of the estimate towards itself, which shrinks its own influence."""
-    leverage = np.einsum("ij,ij->i", influence @ inverse(pooled(influence.T @ influence)), influence)
-    return np.maximum(1.0 - leverage, 0.2) ** -0.25
 
 
 def curvature_covariance(estimate: Estimate) -> np.ndarray:
