@@ -140,6 +140,9 @@ def fit(
     ] = None,
     start: Annotated[str | None, typer.Option(help="Where maximum likelihood begins, as x=0.5,shape=2.")] = None,
     threads: Annotated[int | None, typer.Option(help="All cores by default.")] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(help="The address of a Dask scheduler. DATA may then be a folder of Parquet files.")
+    ] = None,
     design_strata: Annotated[list[str] | None, _survey_option("A column of design strata.")] = None,
     design_units: Annotated[list[str] | None, _survey_option("The sampling units. Once for each stage.")] = None,
     design_population: Annotated[list[str] | None, _survey_option("Their counts. Once for each stage.")] = None,
@@ -185,6 +188,7 @@ def fit(
     from ..runtime.data.clusters import cluster_columns
     from ..runtime.data.formula import parse
     from ..runtime.data.predictors import with_further
+    from .cluster import client_keyword, is_read_by_workers
     from .reading import IfPresent, ReadOptions, read_table
 
     options = ReadOptions(
@@ -248,8 +252,10 @@ def fit(
         ids = [*parsed.strata, *(name for way in cluster_columns(cluster or None).values() for name in way)]
         ids += [*(design_strata or ()), *(design_units or ())]
         ids += [blocks] if blocks and not blocks.isdecimal() else []
-        result = fitter.fit(formula, read_table(data, needed, ids, options), **keywords)
-        report = output.report(result, wanted, test or [], save)
+        with client_keyword(scheduler, fitter) as client:
+            is_path = is_read_by_workers(data, keywords := keywords | client, options)
+            result = fitter.fit(formula, data if is_path else read_table(data, needed, ids, options), **keywords)
+            report = output.report(result, wanted, test or [], save)
     print(report)
 
 

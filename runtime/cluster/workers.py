@@ -23,6 +23,17 @@ _SETTINGS = {"distributed.admin.large-graph-warning-threshold": "1 PB", "datafra
 _TASKS_A_THREAD = 4
 
 
+def connect(address: str) -> Any:
+    if not address.strip():  # Dask would start a cluster of its own
+        raise OptionError("The scheduler's address is empty. Give one such as tcp://127.0.0.1:8786.")
+    try:
+        return distributed.Client(address, set_as_default=False)
+    except ValueError as error:
+        raise OptionError(f"{address!r} is not a scheduler's address, such as tcp://127.0.0.1:8786: {error}") from error
+    except OSError as error:
+        raise ClusterError(f"No Dask scheduler answers at {address!r}.") from error
+
+
 def _same(value: Any) -> Any:
     return value
 
