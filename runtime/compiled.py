@@ -62,6 +62,7 @@ class CompiledModel:
     # The column for each part of the censoring ("left", "right", "event", "until") and truncation ("above", "below").
     limits: Mapping[str, str] = field(default_factory=dict)
     complete: "CompiledModel | None" = None  # the same model without those
+    may_be_infinite: bool = False  # whether an effect can be, in a stratum whose responses are not constant
     roughness: str | None = None  # "bent" or "kinked", if the log-density's curvature or slope jumps
 
     @property

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import sympy as sp
 
-from ..symbolic.functions import Carried, Expectation, Total
+from ..symbolic.functions import Carried, Expectation, Total, plain
 from .ir import Level
 
 
@@ -101,7 +101,7 @@ class Graph:
         if e in self.definitions:
             return self._named(e, self.lower(self.definitions[e]))
         if isinstance(e, sp.Expr) and e.is_number and not e.has(Total):
-            return self._number(float(e.evalf(30)) if e.is_finite else float(e))
+            return self._number(float(plain(e).evalf(30)))
         if isinstance(e, Total):
             return self.add("total", "", self.lower(self.row_weight * e.args[0]))
         if isinstance(e, Carried):

@@ -94,32 +94,48 @@ class shape_derivative(sp.Function):
 
 
 def _gamma_tail(name: str, side: int, integral: Any) -> tuple[Any, Any]:
-    """A regularised incomplete gamma function of (a, log x), and of (n, a, log x) its log's derivative n in a."""
+    """A regularised incomplete gamma function of (a, u = log x), and a function of (n, a, u) for its logarithm.
+
+    Up to 4, n is the order of a derivative in a. Then come the slope in u, and the slope of the log of that.
+    """
 
     def definition(a: sp.Expr, u: sp.Expr) -> sp.Expr:
         return integral(a, sp.exp(u)) / sp.gamma(a)
 
+    def log_definition(n: sp.Expr, a: sp.Expr, u: sp.Expr) -> sp.Expr:
+        rate = -side * sp.exp(a * u - sp.exp(u)) / integral(a, sp.exp(u))
+        closed = {0: sp.log(definition(a, u)), _RATE: rate, _RATE + 1: a - sp.exp(u) - rate}
+        return closed[n] if n in closed else shape_derivative(n, side, a, u)
+
     def log_slopes(n: sp.Expr, a: sp.Expr, u: sp.Expr) -> tuple[sp.Expr, ...]:
+        rate, excess = logarithm(_RATE, a, u), logarithm(_RATE + 1, a, u)
+        if n >= _RATE:
+            in_shape = rate * (u - sp.polygamma(0, a) - logarithm(1, a, u))
+            return (0, in_shape, rate * excess) if n == _RATE else (0, 1 - in_shape, -sp.exp(u) - rate * excess)
         shape = sp.Dummy(positive=True)
-        rate = -side * sp.exp(shape * u - sp.exp(u) - sp.loggamma(shape) - logarithm(0, shape, u))
-        return sp.S.Zero, logarithm(n + 1, a, u), rate.diff(shape, n).xreplace({shape: a})
+        return 0, logarithm(n + 1, a, u), logarithm(_RATE, shape, u).diff(shape, n).xreplace({shape: a})
 
-    logarithm = _primitive(
-        f"log_{name}",
-        lambda n, a, u: sp.log(definition(a, u)) if n == 0 else shape_derivative(n, side, a, u),
-        log_slopes,
-        is_item=True,
-    )
-    tail = _primitive(
-        name, definition, lambda a, u: [tail(a, u) * e for e in log_slopes(0, a, u)[1:]], is_positive=True
-    )
-    return tail, logarithm
+    def slopes(a: sp.Expr, u: sp.Expr) -> list[sp.Expr]:
+        return [tail(a, u) * slope for slope in log_slopes(0, a, u)[1:]]
+
+    logarithm = _primitive(f"log_{name}", log_definition, log_slopes, is_item=True)
+    return (tail := _primitive(name, definition, slopes, is_positive=True)), logarithm
 
 
+_RATE = 5
 lower_gamma, log_lower_gamma = _gamma_tail("lower_gamma", -1, sp.lowergamma)
 upper_gamma, log_upper_gamma = _gamma_tail("upper_gamma", 1, sp.uppergamma)
 
-guarded_inverse: Any = _primitive("guarded_inverse", lambda x: 1 / x, lambda x: (-(guarded_inverse(x) ** 2),))
+
+class guarded_inverse(Primitive):
+    """1 / x, or zero where x is."""
+
+    definition = staticmethod(lambda x: 1 / x)
+    slopes = staticmethod(lambda x: (-(guarded_inverse(x) ** 2),))
+
+    @classmethod
+    def eval(cls, x: sp.Expr) -> sp.Expr | None:
+        return x if x == 0 else None
 
 
 class unless_impossible(Primitive):

@@ -28,6 +28,7 @@ class Structure:
     roughness: str | None = None  # "bent" or "kinked", if the curvature or the slope jumps as a channel moves
     has_several_modes: bool = False  # whether a stratum's likelihood can
     is_limited: bool = False  # by censoring or truncation
+    may_be_infinite: bool = False  # an effect can be, in a stratum whose responses are not constant
 
     @property
     def is_regular(self) -> bool:
@@ -74,6 +75,7 @@ def analyse(density: Density, expectations: Expectations) -> Structure:
         _informative_range(density, expectations),
         rough,
         _has_several_modes(density, expectations),
+        may_be_infinite=is_highest_far_out(density, density.log_density),
     )
 
 
@@ -117,6 +119,15 @@ def _certain_ends(density: Density) -> dict[str, list[int]]:
 
 def levels_off(density: Density, log_density: sp.Expr) -> bool:
     return any(all(abs(far - near) < 1e-6 for near, far in side) for side in _far_out(density, log_density))
+
+
+def is_highest_far_out(density: Density, log_density: sp.Expr) -> bool:
+    """Whether some response is likeliest where the likelihood has levelled off, though it is not certain there."""
+    sides = [side for side in _far_out(density, log_density) if all(abs(far - near) < 1e-6 for near, far in side)]
+    if not sides:
+        return False
+    heights = np.nanmax([density.probes.values(log_density, {density.eta: sp.S(eta)}) for eta in range(-8, 9)], axis=0)
+    return any(far >= height for side in sides for (_, far), height in zip(side, heights, strict=True))
 
 
 def becomes_certain(density: Density, log_chance: sp.Expr) -> list[int]:

@@ -13,6 +13,7 @@ from ..compiled import CompiledModel
 from ..rows import RowTable, Values
 
 _STEPS = 40  # each forgets the start with probability over a third, which leaves 1e-7 of it
+_LARGEST_LOG = 400.0  # of a draw. Beyond, compiled exponentials stop growing, and a density can seem to rise.
 _INVERTED = 64  # counts below this
 
 
@@ -39,7 +40,12 @@ class Law:
         if self.model.is_gaussian:
             return support.declared(mode + scale * rng.standard_normal(self.size))
         ends = np.nextafter(support.lower, np.inf), np.nextafter(self.upper, -np.inf)  # a draw may round to an end
-        return np.clip(support.declared(_metropolis(self.log_density, mode, scale, rng)), *ends)
+        highest = _LARGEST_LOG if (support.lower > -math.inf and self.upper == math.inf) else math.inf
+
+        def target(draw: np.ndarray) -> np.ndarray:
+            return np.where(draw < highest, self.log_density(draw), -np.inf)
+
+        return np.clip(support.declared(_metropolis(target, mode, scale, rng)), *ends)
 
     def _locate(self) -> tuple[np.ndarray, np.ndarray]:
         self.model.locate_response(self.table.array)

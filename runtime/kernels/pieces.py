@@ -61,6 +61,14 @@ def sooner(end: Lanes, kink: Lanes, after: Lanes) -> Lanes:
 
 
 @inline
+def reach_from(limit: Lanes, mode: Lanes, sd: Lanes, left: Lanes, right: Lanes) -> tuple[Lanes, ...]:
+    """The same for the tail past a limit. It falls faster than the whole, and matters however little it holds."""
+    side = where(limit > mode, right, left)
+    shrink = side / (side + abs(limit - mode))
+    return limit, shrink * sd, shrink * left, shrink * right
+
+
+@inline
 def piece_scale(sd: Lanes, left: Lanes, right: Lanes) -> Lanes:
     """The scale of u, from a standard deviation and the reach on each side. At a kink the first says nothing."""
     limit = minimum(0.06 * (left + right), 0.3 * minimum(left, right))

@@ -55,12 +55,13 @@ def log_log1pexp_slope(u: Lanes) -> Lanes:
 def _log_gamma_tail(side: float, a: Lanes, u: Lanes) -> tuple[Lanes, ...]:
     """The log of the chance that a gamma variable of shape a is on one side of exp(u), and four derivatives in a.
 
-    The tail that leads away from the mode is integrated in the variable's log, and the other is its complement.
+    Then come its slope in u, and the slope of the log of that. The tail that leads away from the mode is
+    integrated in the variable's log, and the other is its complement.
     """
     x = exp(u)
     heading = where(x > a + 1.0, 1.0, -1.0)
     scale = minimum(1.0 / (abs(a - x) + sqrt(x)), 1.0)
-    mass = m1 = m2 = m3 = m4 = splat(0.0)
+    mass = grown = m1 = m2 = m3 = m4 = splat(0.0)
     start = u - polygamma(0, a)
     for node in range(_DISTANCES.size):
         s = heading * scale * _DISTANCES[node]
@@ -73,11 +74,13 @@ def _log_gamma_tail(side: float, a: Lanes, u: Lanes) -> tuple[Lanes, ...]:
             m3 + term * t * t * t,
             m4 + term * t * t * t * t,
         )
+        grown += term * growth
         if not any_lane(term > 1e-20 * mass):
             break
     height = a * u - x - loggamma(a) + log(scale * mass)
     is_direct, chance = heading == side, exp(height)
     share = where(is_direct, 1.0, -chance / (1.0 - chance))
+    rate = -heading * share / (scale * mass)
     k2, k3, k4 = polygamma(1, a), polygamma(2, a), polygamma(3, a)
     m1, m2, m3, m4 = m1 / mass, m2 / mass, m3 / mass, m4 / mass
     r1, r2, r3 = share * m1, share * (m2 - k2), share * (m3 - 3.0 * k2 * m1 - k3)  # derivatives over the chance
@@ -88,6 +91,8 @@ def _log_gamma_tail(side: float, a: Lanes, u: Lanes) -> tuple[Lanes, ...]:
         r2 - r1 * r1,
         r3 - r1 * (3.0 * r2 - 2.0 * r1 * r1),
         r4 - 3.0 * r2 * r2 - r1 * (4.0 * r3 - r1 * (12.0 * r2 - 6.0 * r1 * r1)),
+        rate,
+        where(is_direct, x * grown / mass, a - x - rate),
     )
 
 
