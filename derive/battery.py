@@ -89,7 +89,10 @@ def _verdict(title: str, errors: list[tuple[float, str]], limit: float) -> Findi
 def _outcomes(density: Density, point: dict[sp.Symbol, Any]) -> tuple[dict[sp.Symbol, Any], np.ndarray, np.ndarray]:
     """Everything that a row could record: its columns, its response and the weight of that in an integral."""
     support, cuts = density.support, density.cuts(point) if isinstance(density, Limited) else {}
-    y, weights = density.probes.grid(point, [] if support.integer else [support.working(c) for c in (*cuts.values(), *[point[density.y]] * bool(cuts))])
+    y, weights = density.probes.grid(
+        point,
+        [] if support.integer else [support.working(c) for c in (*cuts.values(), *[point[density.y]] * bool(cuts))],
+    )
     if not support.integer:
         y = support.declared(y)
         weights = weights * support.slope(y)

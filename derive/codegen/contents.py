@@ -126,7 +126,8 @@ def _contents(derivation: Derivation) -> dict[str, Any]:
         "weight": model.weight if density.written_weight is None else "declared",
         "integrable_ends": integrable_ends(density),
         "is_entangled": is_entangled(expectations, structure),
-        "is_gaussian": not (density.support.integer or window or density.kinks) and density.draw_log_density.diff(density.draw, 3) == 0,
+        "is_gaussian": not (density.support.integer or window or density.kinks)
+        and density.draw_log_density.diff(density.draw, 3) == 0,
         "kernels": kernels,
         "aliases": {name: name for name in kernels} | chosen.aliases,
         "conditional": conditional and lower.conditional_kernel(conditional),

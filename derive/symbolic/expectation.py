@@ -1,7 +1,7 @@
 """Expectations over the response, in closed form wherever the density's structure gives one.
 
 In order: a sum over a binary response; the moments of an exponential family, which follow from E l' = 0 without
-integrating; and generated quadrature or summation. A closed form is used only after a numerical check.
+integrating, allowing for any inflated counts; and generated quadrature or summation. A closed form is used only after a numerical check.
 """
 
 import math
@@ -32,6 +32,15 @@ class Family:
     mean: sp.Expr
     statistic_slope: sp.Expr  # dT/dy
     origin: sp.Expr  # the response at which T is taken to be zero
+
+
+@dataclass(frozen=True)
+class Inflation:
+    """A count that has a law of its own at a few values, and follows a share of a regular one at the others."""
+
+    points: dict[sp.Expr, sp.Expr]  # the log-probability of each
+    log_density: sp.Expr  # of the others
+    share: sp.Expr  # the total of that, were it to hold everywhere
 
 
 @dataclass(frozen=True)
@@ -68,7 +77,7 @@ class Expectations:
         if family is not None and channel == density.eta:
             closed = family.slope * _difference(density.at_plug_in(family.mean), family.mean)
         else:
-            closed = self._from_moments(score(density.log_density), density.at_plug_in) if family else None
+            closed = self._closed(score, density.at_plug_in) if self._regular else None
         if closed is not None and self._confirms(closed, score, law):
             return closed
         return expectation(score(density.draw_log_density), law, *map(density.at_plug_in, density.law))
@@ -78,7 +87,7 @@ class Expectations:
         density = self.density
         if density.outcomes:
             return self._binary(quantity, lambda probability: probability)
-        closed = self._from_moments(quantity(density.log_density))
+        closed = self._closed(quantity, lambda moment: moment)
         if closed is not None and self._confirms(closed, quantity, density.draw_log_density):
             return closed
         integrand, law = quantity(density.draw_log_density), density.draw_log_density
@@ -109,7 +118,7 @@ class Expectations:
         """
 
         def covariance(symbol: sp.Symbol) -> sp.Expr:
-            may_close = self.family is not None and not self.density.kinks
+            may_close = self._regular is not None and not self.density.kinks
             if may_close and not (closed := self.of(lambda ell: -function(ell).diff(symbol))).has(Expectation):
                 return closed
             return self.of(lambda ell: function(ell) * ell.diff(symbol))
@@ -174,8 +183,40 @@ class Expectations:
 
     @cached_property
     def family(self) -> Family | None:
+        return self._family_of(self.density.log_density)
+
+    @cached_property
+    def _regular(self) -> Family | None:
+        """The family of the responses but for any that are inflated."""
+        return self.family if self._inflation is None else self._family_of(self._inflation.log_density)
+
+    @cached_property
+    def _inflation(self) -> Inflation | None:
         density, y = self.density, self.density.y
-        score = self.score(density.log_density)
+        if not (isinstance(ell := density.log_density, sp.Piecewise) and density.support.integer) or density.outcomes:
+            return None
+        *special, (regular, _) = ell.args
+        if not all(isinstance(test, sp.Eq) and test.lhs == y and test.rhs.is_Integer for _, test in special):
+            return None
+        points = {test.rhs: branch.subs(y, test.rhs) for branch, test in special}
+        share = 1 - sp.Add(*(sp.exp(branch) - sp.exp(regular.subs(y, point)) for point, branch in points.items()))
+        fixed = share.subs(density.eta, 0)
+        return Inflation(points, regular, fixed) if density.probes.agree(share, fixed) else None
+
+    def _closed(self, quantity: Quantity, law: Quantity) -> sp.Expr | None:
+        if (inflation := self._inflation) is None:
+            return self._from_moments(quantity(self.density.log_density), law)
+        y, ell = self.density.y, inflation.log_density
+        if (mean := self._from_moments(value := quantity(ell), law)) is None:
+            return None
+        mean *= law(inflation.share)
+        for point, branch in inflation.points.items():
+            mean += law(exponential(branch)) * quantity(branch) - (law(exponential(ell)) * value).subs(y, point)
+        return mean
+
+    def _family_of(self, log_density: sp.Expr) -> Family | None:
+        density, y = self.density, self.density.y
+        score = self.score(log_density)
         if density.outcomes or score.has(sp.Piecewise, choose):
             return None
         slope, statistic_slope = _factored(score.diff(y)).as_independent(y, as_Add=False)
@@ -186,7 +227,7 @@ class Expectations:
 
     def _from_moments(self, quantity: sp.Expr, law: Quantity = lambda moment: moment) -> sp.Expr | None:
         """The mean of a polynomial in the family's statistic, or None for anything else."""
-        family, y = self.family, self.density.y
+        family, y = self._regular, self.density.y
         if not quantity.has(y):
             return quantity
         if family is None:

@@ -184,7 +184,7 @@ class LimitedExpectations(Expectations):
     """They take an interval as if it were the exact response, which changes only what a score is projected on."""
 
     density: Limited
-    family = None
+    family = _regular = None
 
     def __init__(self, density: Limited, whole: Expectations) -> None:
         self.density, self.whole = density, whole
@@ -280,5 +280,17 @@ def limited_structure(density: Limited, whole: Structure) -> Structure:
         density.log_seen != 0 and levels_off(density, complete.log_density - density.log_seen)
     )
     return Structure(
-        tuple(ends), is_flat, None, False, False, None, None, None, None, whole.roughness, whole.has_several_modes, True
+        tuple(ends),
+        is_flat,
+        None,
+        False,
+        False,
+        None,
+        None,
+        None,
+        None,
+        whole.roughness,
+        whole.has_several_modes,
+        True,
+        is_flat,
     )

@@ -1,16 +1,17 @@
 """Numerical checks of symbolic results, at a few fixed points."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 
 import mpmath
 import numpy as np
 import sympy as sp
+from sympy.codegen.numpy_nodes import logaddexp
 
 from ...runtime.errors import DeclarationError
 from ...runtime.support import Support
-from .functions import plain
+from .functions import log1pexp, plain
 
 # Moderate values on a working scale, of both signs and in no pattern. Each symbol starts elsewhere in the list.
 _VALUES = (0.37, -0.61, 0.83, -0.23, 0.12, 1.09, -0.44, 0.58, -0.92, 0.71, 0.26)
@@ -85,12 +86,17 @@ class Probes:
         signs = set(np.sign(self.values(expression)))
         return int(signs.pop()) if signs in ({1.0}, {-1.0}) else 0
 
+    def on_arrays(self, *expressions: sp.Expr) -> Callable[..., list[np.ndarray]]:
+        """The expressions as a function of every symbol, in double precision."""
+        softened = [plain(e.replace(log1pexp, lambda u: logaddexp(0, u))) for e in expressions]
+        return sp.lambdify(self.symbols, softened, ["scipy", "numpy"])
+
     def means(self, integrand: sp.Expr, log_density: sp.Expr, reach: float = math.inf) -> list[float]:
         """The integral or sum over ``draw`` of integrand * exp(log_density) at each point, on a dense grid.
 
         Draws beyond ``reach`` are left out.
         """
-        function = sp.lambdify(self.symbols, [plain(integrand), plain(log_density)], ["scipy", "numpy"])
+        function = self.on_arrays(integrand, log_density)
         means = []
         for point in self.points:
             nodes, weights = self.grid(point)

@@ -103,8 +103,8 @@ class Stabiliser:
                 return self.log(numerator / denominator)
         exponentials, rest = sp.sift(e.args, _is_exponential, binary=True)
         terms = [*exponentials, *([sp.Add(*rest)] if rest else [])]
-        added, others = sp.sift(terms, lambda term: bool(term.is_positive), binary=True)
-        if added and exponentials and all(term.is_negative for term in others):
+        added, others = sp.sift(terms, lambda term: self._sure_sign(term) > 0, binary=True)
+        if added and exponentials and all(self._sure_sign(term) < 0 for term in others):
             top = self._log_positive_sum(added)
             if not others:
                 return top
@@ -112,6 +112,12 @@ class Stabiliser:
             return top + log_cloglog(self._log_of_stable(gap))
         constant, excess = e.as_coeff_Add()
         return sp.log(constant) + log1p(self.value(excess / constant)) if constant > 0 else sp.log(self.value(e))
+
+    def _sure_sign(self, term: sp.Expr) -> int:
+        """The sign of a product, where SymPy knows it once each complement of a probability is written as one."""
+        factors = (sp.together(_complement(factor)) if factor.is_Add else factor for factor in sp.Mul.make_args(term))
+        product = sp.Mul(*factors)
+        return 1 if product.is_positive else -1 if product.is_negative else 0
 
     def _log_of_stable(self, e: sp.Expr) -> sp.Expr:
         """log(e) for an ``e`` that is already stable, and so must not be expanded again."""
@@ -159,9 +165,15 @@ def _standard_functions(e: sp.Expr) -> sp.Expr:
         sp.asinh: asinh,
         sp.atanh: lambda z: (sp.log(1 + z) - sp.log(1 - z)) / 2,
     }
+    e = e.replace(sp.Piecewise, lambda *branches: sp.Piecewise(*(_at_its_value(*branch) for branch in branches)))
     for function, rule in rules.items():
         e = e.replace(function, rule)
     return e.replace(lambda part: isinstance(part, _HYPERBOLIC), lambda part: part.rewrite(sp.exp))
+
+
+def _at_its_value(branch: sp.Expr, condition: sp.Basic) -> tuple[sp.Expr, sp.Basic]:
+    is_point = isinstance(condition, sp.Eq) and condition.lhs.is_Symbol and condition.rhs.is_number
+    return branch.subs(*condition.args) if is_point else branch, condition
 
 
 def _is_exponential(e: sp.Expr) -> bool:

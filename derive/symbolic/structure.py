@@ -84,10 +84,10 @@ def _has_several_modes(density: Density, expectations: Expectations) -> bool:
     if density.outcomes or expectations.family is not None:
         return False
     grid = np.sinh(np.linspace(-3.4, 3.4, 400))
-    curve = sp.lambdify(density.probes.symbols, plain(density.log_density), ["scipy", "numpy"])
+    curve = density.probes.on_arrays(density.log_density)
     for point in density.probes.points:
         with np.errstate(all="ignore"):
-            heights = np.real(curve(*(point | {density.eta: grid}).values())) * np.ones_like(grid)
+            heights = np.real(curve(*(point | {density.eta: grid}).values())[0]) * np.ones_like(grid)
             kept = heights > np.nanmax(heights) - 25.0
             slopes = np.diff(heights[kept]) / np.diff(grid[kept])
         if slopes.size > 2 and slopes[0] > 0 > slopes[-1] and (np.diff(slopes) > 1e-3 * np.abs(slopes).max()).any():
@@ -179,6 +179,8 @@ def integrable_ends(density: Density) -> tuple[str, ...]:
 
 def is_entangled(expectations: Expectations, structure: Structure) -> bool:
     """Whether a parameter shares information with an effect that is no location, so that the weight matters much."""
+    if structure.is_limited or structure.may_be_infinite:
+        return True
     is_exempt = not expectations.density.is_single_index or structure.invariant_weight is not None
     return not (is_exempt or structure.zse_is_shift) and any(v != 0 for v in expectations.information[1:])
 

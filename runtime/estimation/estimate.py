@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from ..errors import OptionError
 from .options import Options
 from .ordinary import find_ordinary
 from .passes import Evaluation, Objective
@@ -57,6 +58,8 @@ class Estimate:
 
 
 def maximum_likelihood(problem: Problem, options: Options | None = None) -> Estimate:
+    if problem.model.roughness == "kinked":
+        raise OptionError(f"The {problem.model.name} likelihood has kinks, so Newton's method cannot find its maximum.")
     start = None if options is None or options.start is None else problem.parameters.working(options.start, "start")
     objective = Objective(problem.varying or problem, "profile")
     if problem.sample.is_ordinary:

@@ -57,6 +57,13 @@ def choose_method(problem: Problem, options: Options) -> tuple[str, str]:
         return "conditional", "it is exactly free of the stratum effects"
     if is_bounded:
         return "projected", "the response is bounded and has no conditional likelihood"
+    if model.limits:
+        return (
+            "projected",
+            f"{'censoring' if model.limits.keys() - {'above', 'below'} else 'truncation'} leaves no conditional or marginal likelihood",
+        )
+    if model.may_be_infinite:
+        return "projected", "a stratum's effect can be infinite"
     if is_sparse(problem):
         return "projected", f"{problem.sample.response} is constant in many strata, which biases a constant weight"
     if model.is_entangled:

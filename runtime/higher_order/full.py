@@ -25,6 +25,10 @@ def obstacle(problem: Problem, robust: bool) -> str | None:
     lagged = {source for source, _ in sample.formula.lags.values()} & {*variables(sample.formula.response)}
     if lagged or sample.lag or model.lag_parameter or "lag" in model.supplied:
         return f"takes the rows as independent, so it cannot be used with a lag of {sample.response!r}"
+    if model.limits:
+        return "is not derived for censored or truncated data"
+    if model.roughness:
+        return f"needs a smooth likelihood, and that of the {model.name} model is in pieces"
     if pieces_of(sample):
         return "needs all the rows in one process, so it cannot be used with client="
     if sample.weights is not None:

@@ -21,12 +21,10 @@ def residuals(effects: Effects, kind: str) -> np.ndarray:
     """One for each row of the sample. Those of a constant stratum are zero, since it is fitted exactly."""
     if effects.model.predictor is None and kind != "response":
         raise OptionError(f"The {effects.model.name} model has no predictor, so it has only response residuals.")
-    if (
-        kind != "score"
-        and effects.model.limits
-        and (kind != "response" or effects.model.limits.keys() - {"left", "right"})
-    ):
-        raise OptionError(f"Censoring or truncation leaves no {kind} residuals here. Use kind='score'.")
+    if parts := effects.model.limits.keys():
+        kinds = ["score", *["deviance"] * ("until" not in parts), *["response"] * (parts <= {"left", "right"})]
+        if kind not in kinds:
+            raise OptionError(f"Censoring or truncation leaves no {kind} residuals here. Use kind={kinds[-1]!r}.")
     (eta, *others), is_finite = finite(effects.fitted)
 
     def density(predictor: Values, y: Values) -> dict[str, np.ndarray]:
