@@ -12,6 +12,7 @@ from ..symbolic.functions import Total
 from ..symbolic.limited import CENSORING_LAW
 from ..symbolic.paths import FOLLOWS_LAG, LAG
 from ..symbolic.program import ConditionalProgram, Program
+from ..symbolic.projection import OUTPUTS
 from .graph import Graph, Input
 from .ir import Level, Routine
 from .quadratures import Quadratures
@@ -39,6 +40,11 @@ class Kernel:
     column_entries: list[tuple[int, str]]  # (channel, code)
     written_columns: int  # how many predictors have their part of each column left in the work table
     cross_product: str = "add_cross_product"  # what turns the diagonal into a matrix
+
+    @property
+    def outputs(self) -> list[int]:
+        """The channels that a statistic is reported in, if that is what the program computes."""
+        return [a for a, channel in enumerate(self.program.stratum.channels) if channel in OUTPUTS]
 
 
 def kernel(program: Program, bind: Callable[..., Routine] | None = None) -> Kernel:

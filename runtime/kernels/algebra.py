@@ -4,14 +4,14 @@ import numpy as np
 
 from ..simd.jit import inline, subroutine
 from ..simd.lanes import Lanes, splat
-from ..simd.tables import Table, table
+from ..simd.tables import Table, fixed, table
 from .layout import LOGLIK, MODE, OWN_WEIGHT, SCORE, STATUS, TOTAL_WEIGHT, Point, Shard, Space
 
 
 @inline
 def loading(rows: Table, t: int, point: Point, a: int, j: int) -> Lanes:
     """The derivative of channel a in psi[j] at row t: a covariate, one or zero."""
-    if not point.spans[a, 0] <= j < point.spans[a, 1]:
+    if (j < fixed(point.spans, a, 0)) | (j >= fixed(point.spans, a, 1)):
         return splat(0.0)
     return rows[t, point.first_covariate + j] if a < point.predictors else splat(1.0)
 

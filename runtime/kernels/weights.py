@@ -107,8 +107,9 @@ def add_shares(weight: Weight, space: Space, mass: Lanes, vectors: Table, score:
         for j in range(k):
             with_score, with_tilt = mass * vectors[score, j], mass * vectors[tilt, j]
             for c in range(COMPONENTS):
-                running[2 + j, c] += with_score * running[0, c]
-                running[2 + k + j, c] += with_tilt * running[0, c]
+                share = running[0, c]
+                running[2 + j, c] += with_score * share
+                running[2 + k + j, c] += with_tilt * share
 
 
 @subroutine

@@ -64,6 +64,19 @@ def from_row(typing_context: Any, whole: Any, first_row: Any) -> Any:
     return _table(_table, types.intp), emit
 
 
+@intrinsic
+def fixed(typing_context: Any, array: Any, row: Any, column: Any) -> Any:
+    """An entry of a matrix that the kernel never writes, so that a loop reads it once whatever else it stores."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        source = context.make_array(array)(context, builder, values[0])
+        entry = builder.load(cgutils.get_item_pointer(context, builder, array, source, values[1:]))
+        entry.set_metadata("invariant.load", builder.module.add_metadata([]))
+        return entry
+
+    return array.dtype(array, types.intp, types.intp), emit
+
+
 def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     view = cgutils.create_struct_proxy(_table)(context, builder, value=values[0])
     indices = zip(cgutils.unpack_tuple(builder, values[1]), signature.args[1], strict=True)
