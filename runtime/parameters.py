@@ -47,6 +47,10 @@ class Parameters:
         """Such a vector."""
         return np.insert(psi, self.coefficients, extra)
 
+    def admissible(self, psi: np.ndarray, held: int) -> np.ndarray:
+        """A point near ``psi``, and equal to it in one entry, that keeps any order among the parameters."""
+        return psi
+
     def position(self, name: str) -> int:
         if name not in self.names:
             raise OptionError(f"The fit has no parameter {name!r}. {suggestion(name, self.names, 'parameters')}")

@@ -14,7 +14,7 @@ from scipy import optimize, special, stats
 
 from stratalik.derive import Categorical, Categories, Parameter, Predictor, Vector, build, check, show
 from stratalik.generated import logit, multinomial_logit
-from stratalik.runtime import DeclarationError, InfiniteEstimateError, OptionError
+from stratalik.runtime import DeclarationError, IdentificationError, InfiniteEstimateError, OptionError
 from stratalik.runtime.results import load_fit
 
 FORMULA = "y ~ x1 + x2 | id"
@@ -179,6 +179,10 @@ def test_tests_draws_and_files(data, tmp_path):
 def test_refusals(data):
     with pytest.raises(InfiniteEstimateError, match=r"'x2\[2\]' towards infinity"):
         multinomial_logit.fit(FORMULA, data.assign(x2=data.x2 | (data.y == 2)))
+    with pytest.raises(IdentificationError, match="both among 0, 1, 2 and among 3, 4, 5"):
+        multinomial_logit.fit(FORMULA, data.assign(y=data.y + 3 * (data.id % 2)))
+    with pytest.raises(IdentificationError, match="Cannot estimate 'x2' for 2"):
+        multinomial_logit.fit(FORMULA, data.assign(x2=data.x2 * (data.groupby("id").y.transform("max") < 2)))
     with pytest.raises(OptionError, match="is fitted by method 'conditional'"):
         multinomial_logit.fit(FORMULA, data, method="projected")
     with pytest.raises(OptionError, match="takes no slopes"):

@@ -11,18 +11,45 @@ import pandas as pd
 from scipy.special import logit
 
 from ..compiled import RowFunction
-from ..errors import IdentificationError
+from ..errors import IdentificationError, OptionError
 from ..kernels.layout import Point, Shard, Space, Weight
+from ..parameters import Parameters
 from ..rows import RowTable, Values
 from ..simd.tables import allocate
 from ..support import REAL, Support
-from ..wording import quoted
+from ..wording import listed, quoted
 from .model import CategoricalModel
 
 if TYPE_CHECKING:
     from ..data.sample import Sample
 
 _TILED = 5.4  # the units that a fitted weight's narrow components span
+
+
+@dataclass(frozen=True)
+class _WithCutpoints(Parameters):
+    cutpoints: int = 0  # how many follow the coefficients
+
+    def working_value(self, j: int, value: Any) -> float:
+        found = super().working_value(j, value)
+        if 0 <= j - self.coefficients < self.cutpoints and found <= 0:
+            raise OptionError(f"{self.names[j]!r} must be above the first cutpoint, which is 0, not {value!r}.")
+        return found
+
+    def working(self, values: Any, argument: str) -> np.ndarray:
+        psi = super().working(values, argument)
+        if (np.diff(psi[own := slice(self.coefficients, self.coefficients + self.cutpoints)]) <= 0).any():
+            raise OptionError(f"In {argument}, the cutpoints {listed(self.names[own])} must increase.")
+        return psi
+
+    def admissible(self, psi: np.ndarray, held: int) -> np.ndarray:
+        """Cutpoints out of order are spaced evenly."""
+        cutpoints = (psi := psi.copy())[self.coefficients : self.coefficients + self.cutpoints]
+        if not (np.diff(cutpoints, prepend=0.0) > 0).all():
+            place = held - self.coefficients
+            place = place if 0 <= place < self.cutpoints else self.cutpoints - 1
+            cutpoints[:] = cutpoints[place] * (np.arange(1, self.cutpoints + 1) / (place + 1))
+        return psi
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -59,6 +86,10 @@ class Cumulative(CategoricalModel):
     @property
     def scaled(self) -> int:
         return len(self.labels) - 2
+
+    def parameters_for(self, sample: "Sample") -> Parameters:
+        plain = super().parameters_for(sample)
+        return _WithCutpoints(plain.names, plain.supports, plain.coefficients, cutpoints=self.scaled)
 
     def start(self, sample: "Sample") -> np.ndarray:
         """The cutpoints that would give the shares of the categories, under a logistic law of the link's width."""

@@ -7,8 +7,10 @@ from typing import Any
 import pandas as pd
 
 from ..data import frames
-from ..data.formula import parse
+from ..data.formula import Formula, parse
+from ..data.sample import Roles
 from ..errors import OptionError
+from ..estimation.options import Options
 from ..fitter import Fitter
 from ..results.fit import Fit
 from ..simulation.from_values import Truth
@@ -31,6 +33,13 @@ class CategoricalFitter(Fitter):
     def fit_arrays(self, *arguments: Any, **keywords: Any) -> Fit:
         return self._own(super().fit_arrays(*arguments, **keywords))
 
+    def plot_profile(
+        self, formula: str, data: Any, name: str, methods: Any = None, *others: Any, **keywords: Any
+    ) -> Any:
+        """As ``Fit.plot_profile``, with no fit. By default the profile likelihood is drawn beside a corrected one."""
+        usual = "profile", "conditional" if self.model.exact_likelihood else "integrated"
+        return super().plot_profile(formula, data, name, usual if methods is None else methods, *others, **keywords)
+
     def simulate(self, formula: str, data: Any, *arguments: Any, categories: Any = None, **keywords: Any) -> pd.Series:
         """A category for each row of ``data``, drawn at ``params`` and ``effects`` as for any other model.
 
@@ -47,6 +56,13 @@ class CategoricalFitter(Fitter):
     @property
     def _truth(self) -> type[Truth]:
         return OddsTruth if isinstance(self.model, Odds) else Truth
+
+    def _fit(self, formula: Formula, data: Any, roles: Roles, options: Options) -> Fit:
+        if options.client is not None:
+            raise OptionError(
+                f"The {self.model.name} model is fitted in this process, on threads, so leave client out."
+            )
+        return super()._fit(formula, data, roles, options)
 
     def _own(self, fit: Fit) -> Fit:
         return (OddsFit if isinstance(self.model, Odds) else CumulativeFit)(

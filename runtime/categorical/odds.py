@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy.sparse.csgraph import connected_components
 
 from ..compiled import Kernel
 from ..errors import IdentificationError, OptionError
@@ -92,11 +93,30 @@ class Odds(CategoricalModel):
                 f"With {len(self.labels)} categories, {listed(self.parameters)} cannot be told apart from the level of "
                 "the predictor, or from each other."
             )
+        if self.has_predictors and sample.has_effect:
+            self._require_comparisons(sample)
         if sample.second_way and sample.second_way.split.size:
             raise OptionError(
                 f"The {self.name} model needs each stratum to lie in one cluster, and {sample.second_way.name!r} cuts "
                 f"across them. Fit with cluster={sample.cluster!r}."
             )
+
+    def _require_comparisons(self, sample: "Sample") -> None:
+        """A category is compared only with those that share its strata, and only by covariates that vary in them."""
+        strata = sample.strata
+        occurs = np.array([strata.any(sample.y == c) & sample.is_informative for c in range(len(self.labels))])
+        if (apart := connected_components(occurs @ occurs.T)[1] > 0).any():
+            raise IdentificationError(
+                f"No stratum of {strata.name!r} has {sample.response!r} both among {listed(self.labels[~apart])} and "
+                f"among {listed(self.labels[apart])}, so those cannot be compared. Fit each group by itself."
+            )
+        for name, x in sample.covariates.items():
+            still = ~(occurs & strata.any(x != strata.first(x)[strata.codes])).any(axis=1)
+            if still.any() and not still.all():
+                raise IdentificationError(
+                    f"Cannot estimate {name!r} for {listed(self.labels[still])}: it is constant within each stratum of "
+                    f"{strata.name!r} where that occurs. Merge categories, or drop it from the formula."
+                )
 
     def require_method(self, method: str, integration: str) -> None:
         if method not in ("conditional", "profile"):

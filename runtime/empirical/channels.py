@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ..categorical.model import CategoricalModel
 from ..compiled import CompiledModel
 from ..data.formula import display_name
 from ..data.sample import Sample
@@ -54,6 +55,8 @@ def by_term(design: Design) -> dict[str, list[str]]:
 def compiled_model(module: Any) -> CompiledModel:
     if not isinstance(model := getattr(module, "MODEL", None), CompiledModel):
         raise OptionError(f"Give a generated module, as from 'from stratalik.generated import logit', not {module!r}.")
+    if isinstance(model, CategoricalModel):
+        raise OptionError(f"This needs a numeric response, and that of {model.name} is categorical.")
     if model.further:
         raise OptionError(f"This needs a model with one predictor, and {model.name} also has {listed(model.further)}.")
     return model

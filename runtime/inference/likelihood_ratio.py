@@ -19,6 +19,7 @@ _FARTHEST = 1e4  # standard errors; a likelihood that has not fallen enough by t
 
 def constrained(curve: Objective, start: np.ndarray, near: Evaluation | None, j: int) -> Evaluation:
     """The maximum over the other parameters. Its height has the fourth power of the tolerance for an error."""
+    start = curve.problem.parameters.admissible(start, j)
     try:
         return solve(curve, start, near, free=np.arange(start.size) != j, tolerance=ESTIMATE_ONLY)
     except Runaway as error:  # at the end of another parameter's range, with nothing left to gain
