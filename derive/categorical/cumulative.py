@@ -20,7 +20,7 @@ from ..roles import Parameter, Predictor, Response
 from ..symbolic.calculus import Stratum
 from ..symbolic.density import Channel, Density, restate
 from ..symbolic.expectation import Expectations, Moments
-from ..symbolic.functions import plain, unless_impossible
+from ..symbolic.functions import choose, plain, unless_impossible
 from ..symbolic.likelihoods import Likelihoods
 from ..symbolic.paths import Independent
 from ..symbolic.program import Program
@@ -84,11 +84,11 @@ def link_of(model: Categorical, names: Names) -> Link:
             "every cutpoint alike."
         )
     density = restate(Model(model.name, density=below ** (1 - exceeds) * (1 - below) ** exceeds), names)
+    if any(outcome.has(sp.Piecewise, choose) for outcome in density.outcomes):
+        raise DeclarationError(f"The cdf of {model.name!r} must be one smooth formula, with no pieces.")
     structure = analyse(density, Expectations(density))
     if density.probes.sign(density.outcomes[1].diff(density.eta)) != 1 or len(structure.certain_ends) != 2:
         raise DeclarationError(f"The cdf of {model.name!r} must rise from 0 to 1 with {cut}[{y}] - {eta}.")
-    if structure.roughness:
-        raise DeclarationError(f"The cdf of {model.name!r} must be smooth, and its pieces meet at a corner.")
     return Link(density, replace(structure, has_several_modes=_has_heavy_tails(density)))
 
 

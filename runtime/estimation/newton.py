@@ -140,7 +140,7 @@ def _running_away(psi: np.ndarray, step: Step, growing: np.ndarray, objective: O
     """The parameters whose variances keep growing while there is nothing left to gain."""
     parameters = objective.problem.parameters
     # An outlying covariate mimics separation until the gain is about the inverse of its size, so wait longer there.
-    negligible = np.where(np.arange(psi.size) < parameters.leading, 1e-9, 1e-7)
+    negligible = np.where(np.arange(psi.size) < objective.problem.linear, 1e-9, 1e-7)
     negligible *= max(1.0, objective.problem.design.strata / 100)  # the score's rounding grows with the data
     flat = (step.decrement < negligible) | (abs(step.smallest) <= 100 * _SINGULAR)
     return ((growing >= 5) & flat) | (parameters.bounded & (np.abs(psi) > _EDGE))

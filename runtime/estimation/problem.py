@@ -89,6 +89,11 @@ class Problem:
         return bool(self.sample.slopes or self.model.effects)
 
     @property
+    def linear(self) -> int:
+        """How many parameters, at the front, shift the main predictor: its coefficients and any cutpoints."""
+        return self.parameters.leading + (self.sample.categorical.scaled if self.sample.categorical else 0)
+
+    @property
     def origin(self) -> np.ndarray:
         """Where the search for maximum likelihood begins. Cutpoints cannot all be zero."""
         categorical = self.sample.categorical
