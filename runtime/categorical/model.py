@@ -111,11 +111,10 @@ class CategoricalModel(CompiledModel):
             frames.numbers(coded, coded.index, str(name), "response")
         codes, labels = pd.factorize(coded, sort=True)
         if in_a_piece() and len(labels) <= MOST_CATEGORIES:
-            labels = pooled_levels(labels, source := column if coded.dtype == "category" else coded)
-            codes, labels = (
-                labels.get_indexer(coded),
-                labels.astype(source.dtype) if source.dtype == "category" else labels,
-            )
+            is_coded = coded.dtype == "category"
+            labels = pooled_levels(labels, column if is_coded else coded)
+            labels = pd.CategoricalIndex(labels, labels, coded.cat.ordered) if is_coded else labels
+            codes = labels.get_indexer(coded)
         if not 2 <= len(labels) <= MOST_CATEGORIES:
             raise DataError(
                 f"The {self.name} model takes 2 to {MOST_CATEGORIES} categories, and {name!r} has {len(labels):,}: "

@@ -47,16 +47,20 @@ def table_of(workers: Workers, data: Any) -> Table:
     import dask.dataframe as dd
 
     if isinstance(data, str | os.PathLike):
+        path = os.fspath(data)
         try:
             with workers.working():  # Arrow's types keep a large id exact beside a missing one
-                data = dd.read_parquet(os.fspath(data), index=False, dtype_backend="pyarrow", blocksize="64 MiB")
-                names = list(data.columns)
+                data = dd.read_parquet(path, index=False, dtype_backend="pyarrow", blocksize="64 MiB")
+        except FileNotFoundError as error:
+            raise DataError(f"Cannot read {path!r}: there is no such file or folder.") from error
         except (ImportError, OSError, ValueError) as error:
-            cause = "there is no such file or folder" if isinstance(error, FileNotFoundError) else error
-            raise DataError(f"Cannot read {os.fspath(data)!r} as Parquet: {cause}") from error
-        if not names:
-            raise DataError("The folder has no Parquet files.")
+            raise DataError(f"Cannot read {path!r} as Parquet: {_cause(error)}") from error
     return (_Partitioned if isinstance(data, dd.DataFrame) else _InMemory)(workers, data)
+
+
+def _cause(error: BaseException) -> str:
+    """Dask wraps some errors in an account of its own workings."""
+    return str(error.__cause__ or error).strip().partition("\n")[0]
 
 
 class _InMemory(Table):
@@ -120,7 +124,7 @@ class _Partitioned(Table):
             try:
                 return self.workers.gather(self.workers.client.compute(calls))
             except (OSError, ValueError, KeyError) as error:
-                raise DataError(f"The workers cannot read the data: {error}") from error
+                raise DataError(f"The workers cannot read the data: {_cause(error)}") from error
 
 
 def _selected(part: pd.DataFrame, columns: list[str], keys: list[str]) -> pd.DataFrame:
