@@ -3,6 +3,7 @@
 import os
 
 os.environ |= dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+os.environ["RAYON_NUM_THREADS"] = os.environ["NUMBA_NUM_THREADS"] = "1"  # pyfixest's
 
 import argparse
 import re
@@ -14,7 +15,7 @@ from timing import catalogue, page, races, resources
 
 AGAINST_PEERS = {"million": races.million, "small": races.small, "shapes": races.shapes}
 WITH_TARGETS = AGAINST_PEERS | {"threads": resources.threads, "growth": resources.growth, "starts": resources.starts}
-SECTIONS = WITH_TARGETS | {"methods": catalogue.methods, "follow-ups": catalogue.follow_ups, "fields": catalogue.fields}
+SECTIONS = WITH_TARGETS | {"python": races.in_python, "methods": catalogue.methods, "follow-ups": catalogue.follow_ups, "fields": catalogue.fields}
 
 
 def main():

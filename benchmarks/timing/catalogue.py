@@ -23,8 +23,8 @@ _METHODS = ("auto", "profile", "modified", "integrated", "orthogonal", "conditio
 _LIKELIHOODS = ("auto", "vecchia", "block", "pairwise")
 _SLOPES = {"x1": 0.5, "x2": -0.3, "x3": 0.2, "x4": -0.1, "x5": 0.1}
 _FOLLOW_UPS = {
-    "likelihood interval": lambda fit, _: fit.conf_int(method="likelihood", of="x1"),
-    "r* interval": lambda fit, _: fit.conf_int(method="rstar", of="x1"),
+    "likelihood interval": lambda fit, _: fit.conf_int(method="likelihood", of=fit.params.index[1]),
+    "r* interval": lambda fit, _: fit.conf_int(method="rstar", of=fit.params.index[1]),
     "partial effects": lambda fit, _: fit.partial_effects(),
     "predict": lambda fit, frame: fit.predict(frame),
     "with intervals": lambda fit, frame: fit.predict(frame, interval=True),
@@ -94,19 +94,37 @@ def _workloads(wanted, has_strata):
 
 
 def _with_strata(work):
-    """Responses are drawn from the model itself, so a new one needs nothing here unless it declares a new column."""
+    """Responses are drawn from the model itself, so most new ones need nothing here."""
     model, rng = work.module.MODEL, np.random.default_rng(0)
     frame = work.frame.assign(t=work.frame.index % 8, trials=10)
     is_timed, has_effects = model.lag_parameter or "lag" in model.supplied, model.predictor == "effect" or model.effects
     work = replace(work, frame=frame, keywords={"time": "t"} if is_timed else {}, strata=" | id" if has_effects else "")
+    if work.model in _BY_HAND:
+        return _BY_HAND[work.model](work, rng)
     params = _SLOPES | {name: support.declared(0.7) for name, support in model.parameters.items()}
     params |= {model.lag_parameter: 0.5} if model.lag_parameter else {}
+    params |= {f"{name}:Intercept": -1.0 for name in model.further}
     params |= {} if model.predictor == "effect" else {"Intercept": 3.0}
     effects = 0.7 * rng.standard_normal(_STRATA) if has_effects else None
     if model.effects:
         effects = {"effect": effects} | {name: law.declared(0.5 * effects) for name, law in model.effects.items()}
     y = work.module.simulate(work.formula, frame, params, effects, seed=0, **work.keywords)
     return replace(work, frame=frame.assign(y=y))
+
+
+def _in_categories(work, rng):
+    frame = work.frame
+    latent = frame[work.terms] @ list(_SLOPES.values()) + np.sin(frame.id) + rng.logistic(size=len(frame))
+    return replace(work, frame=frame.assign(y=np.digitize(latent, [-1.5, 0.0, 1.5])))
+
+
+def _studies(work, rng):
+    frame = work.frame[:_STRATA].assign(id=range(_STRATA), df=20.0, var=0.5 * rng.chisquare(20, _STRATA) / 20)
+    return replace(work, frame=frame.assign(y=frame[work.terms] @ list(_SLOPES.values()) + rng.normal(size=_STRATA)))
+
+
+_BY_HAND = dict.fromkeys(("ordered_logit", "ordered_probit", "multinomial_logit"), _in_categories)
+_BY_HAND["meta_normal"] = _studies
 
 
 def _on_sites(work):

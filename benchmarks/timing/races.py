@@ -2,7 +2,9 @@
 
 import json
 import pkgutil
+import runpy
 import subprocess
+import warnings
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -48,6 +50,27 @@ def shapes(wanted, memo):
     for name, (families, *_) in REAL.items() if SHARED.is_dir() else ():
         for family in families:
             yield from _race(family, f"the {name} data", partial(real, family, name), Targets(1, 2), wanted, memo)
+
+
+def in_python(wanted, _):
+    """pyfixest, which is uncorrected, and a ZSE logit written directly in Numba with no checks or standard errors."""
+    import pyfixest
+
+    for family in filter(wanted, ("logit", "probit", "poisson")):
+        work, row = balanced(family, 1_000_000), Row({"model": family})
+        theirs = pyfixest.fepois if family == "poisson" else partial(pyfixest.feglm, family=family)
+        theirs = partial(theirs, work.formula, work.frame, vcov="iid")
+        with warnings.catch_warnings(action="ignore"):
+            require_agreement(work.fit(method="profile"), theirs().coef(), "pyfixest")
+            row.figures["pyfixest, s"] = least(theirs, runs=1)
+        for method in ("auto", "integrated"):
+            fit = work.fit(method=method)
+            row.figures[f"{method}, s"] = least(partial(work.fit, method=method))
+        if family == "logit" and (path := SHARED / "peers/hand_tuned_logit.py").exists():
+            by_hand = partial(runpy.run_path(str(path))["fit"], work.frame)
+            require_agreement(fit, {"x1": by_hand()[0]}, "the hand-tuned kernel")
+            row.figures["hand-tuned kernel, s"] = least(by_hand)
+        yield row
 
 
 def _race(family, shape, make, targets, wanted, memo):
