@@ -15,7 +15,12 @@ from timing import catalogue, page, races, resources
 
 AGAINST_PEERS = {"million": races.million, "small": races.small, "shapes": races.shapes}
 WITH_TARGETS = AGAINST_PEERS | {"threads": resources.threads, "growth": resources.growth, "starts": resources.starts}
-SECTIONS = WITH_TARGETS | {"python": races.in_python, "methods": catalogue.methods, "follow-ups": catalogue.follow_ups, "fields": catalogue.fields}
+SECTIONS = WITH_TARGETS | {
+    "python": races.in_python,
+    "methods": catalogue.methods,
+    "follow-ups": catalogue.follow_ups,
+    "fields": catalogue.fields,
+}
 
 
 def main():

@@ -5,6 +5,7 @@ import tempfile
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +17,7 @@ from stratalik.runtime.compiled import CompiledModel
 from .measuring import Row, least, require_agreement
 from .races import CATALOGUE
 from .resources import python
-from .workloads import Workload
+from .workloads import Workload, messy
 
 _STRATA, _SITES = 5_000, 400
 _METHODS = ("auto", "profile", "modified", "integrated", "orthogonal", "conditional", "projected")
@@ -49,8 +50,9 @@ def methods(wanted, _):
 
 
 def follow_ups(wanted, _):
-    for work in _workloads(wanted, has_strata=True):
-        row, fit = Row({"model": work.model}), work.fit()
+    large = (messy(name, 1_000_000) for name in ("logit", "probit", "poisson") if wanted(f"{name}, large"))
+    for work in chain(_workloads(wanted, has_strata=True), large):
+        row, fit = Row({"model": work.model + ", large" * ("region" in work.terms)}), work.fit()
         for name, call in _FOLLOW_UPS.items():  # a copy of a fit has nothing cached
             _time(row, name, lambda call=call, fit=fit, work=work: call(replace(fit), work.frame))
         yield row

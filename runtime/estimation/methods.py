@@ -80,6 +80,7 @@ def _projected(problem: Problem, options: Options) -> Estimate:
             near = equation.checked(start, draft=True).lightened()
             selected = looks_selected(equation.problem, start, near.weight)
         if not selected:
+            equation.problem.forget_pilot()
             solution = solve(equation, start, near, draft=True, tolerance=finest_tolerance(equation))
             held = Objective(equation.problem, "integrated", solution.psi, solution.weight)
             return Estimate("projected", "projected score under a fitted weight", solution, held, False, "", selected)

@@ -159,6 +159,11 @@ class Problem:
         strata = self.sample.thinned(self.sample.is_informative, stride := self.stride * _PILOT_STRIDE)
         return replace(self, design=pack(self.sample, strata, self.design.threads), stride=stride)
 
+    def forget_pilot(self) -> None:
+        """Free its rows. It is packed again if it is wanted."""
+        for problem in (self, self.varying or self):
+            vars(problem).pop("pilot", None)
+
     @cached_property
     def counts(self) -> int:
         """How many values a row's count can take, given its stratum's total."""
