@@ -1,6 +1,6 @@
 """Nodes for an integral whose integrand is smooth only between known points: limits of censoring, or kinks.
 
-Each piece takes a Gauss-Legendre rule in the u of ``nodes``, with as many nodes as its width needs.
+Each piece takes a Gauss-Legendre rule in the u of ``nodes``, with as many nodes as its width needs in that lane.
 """
 
 from typing import NamedTuple
@@ -9,8 +9,9 @@ import numpy as np
 
 from ..simd.elementary import INF, exp
 from ..simd.jit import inline, subroutine
-from ..simd.lanes import Lanes, largest, maximum, minimum, splat, where
+from ..simd.lanes import Lanes, floor, largest, maximum, minimum, splat, where
 from ..simd.special import asinh
+from ..simd.tables import looked_up
 
 _LONGEST_RULE = 32
 _FEWEST = 3  # nodes in a piece, however short
@@ -27,8 +28,9 @@ class Piece(NamedTuple):
     scale: Lanes
     first: Lanes  # u at the lower end
     width: Lanes  # of each panel, in u
-    order: int  # nodes in a panel
-    nodes: int  # in them all
+    order: Lanes  # nodes in a panel
+    counts: Lanes  # in them all
+    nodes: int  # the most of those
 
 
 @subroutine
@@ -36,22 +38,22 @@ def place_piece(centre: Lanes, scale: Lanes, low: Lanes, high: Lanes, density: f
     """Nodes from low to high, about ``density`` for each unit of u. A lane where they are not in order has no width."""
     first = asinh((low - centre) / scale)
     span = maximum(asinh((high - centre) / scale) - first, 0.0)
-    widest = largest(where(span < INF, span, 0.0))
-    count = _FEWEST + int(widest * density + 1.0) if widest > 0.0 else 0
-    panels = max((count + _LONGEST_RULE - 1) // _LONGEST_RULE, 1)
-    order = (count + panels - 1) // panels
-    return Piece(centre, scale, first, span / panels, order, order * panels)
+    counts = where((span > 0.0) & (span < INF), floor(span * density) + (_FEWEST + 1), 0.0)
+    panels = maximum(-floor(counts * (-1.0 / _LONGEST_RULE)), 1.0)
+    order = -floor(-counts / panels)
+    return Piece(centre, scale, first, span / panels, order, order * panels, int(largest(order * panels)))
 
 
 @inline
 def piece_node(piece: Piece, node: int) -> tuple[Lanes, Lanes]:
-    """A node and its weight."""
-    panel, place = node // piece.order, node % piece.order
-    up = exp(piece.first + (panel + _RULES[piece.order, place]) * piece.width)
+    """A node and its weight. A lane that has had all its own stays at the last, with no weight."""
+    number = maximum(minimum(piece.counts - 1.0, node), 0.0)
+    panel = floor((number + 0.5) * (1.0 / maximum(piece.order, 1.0)))
+    entry = number + (2 * _LONGEST_RULE - panel) * piece.order
+    up = exp(piece.first + (panel + looked_up(_RULES, entry)) * piece.width)
     down, half = 1.0 / up, 0.5 * piece.scale
-    return piece.centre + half * (up - down), half * (up + down) * piece.width * _RULES[
-        piece.order, _LONGEST_RULE + place
-    ]
+    weight = where(piece.counts > node, looked_up(_RULES, entry + _LONGEST_RULE), 0.0)
+    return piece.centre + half * (up - down), half * (up + down) * piece.width * weight
 
 
 @inline
