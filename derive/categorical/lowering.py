@@ -11,7 +11,7 @@ import sympy as sp
 
 from ...runtime.categorical import cells as table
 from ..codegen import lower
-from ..codegen.graph import Graph, Input
+from ..codegen.graph import Graph, Input, Ref
 from ..codegen.ir import Level, Routine, Statement, Sweep
 from ..codegen.render import environment
 from ..codegen.schedule import Outputs, Place, Schedule
@@ -24,6 +24,7 @@ from .cumulative import Cells, Chance, Link, LogChance, OfCell, Ratio
 TEMPLATES = f"{__package__}.templates"
 
 _CELL = Level.ROW | Level.NODE
+_ATOM = 4  # how tightly a name binds
 _CELLS = "m * point.counts"
 _FLAGS = {
     lower.WEIGHT: f"work[t, {table.WEIGHT}]",
@@ -41,11 +42,27 @@ class _Verbatim(Statement):
         return self.code
 
 
-class _Late(Schedule):
-    """Puts a cell's value in the first loop that uses it. With so many cells, a table of them all leaves the cache."""
+class _Recomputing(Schedule):
+    """Computes a cell's value in each loop that uses it, which costs less than storing it."""
 
-    def _place(self, index: int) -> Place:
-        return min(self.users[index]) if _CELL in self.graph.nodes[index].level else super()._place(index)
+    def _is_computed(self, index: int) -> bool:
+        return _CELL in self.graph.nodes[index].level and self.graph.nodes[index].kind != "input"
+
+    def _spell(self, index: int) -> None:
+        if not self._is_computed(index):
+            super()._spell(index)
+
+    def _use(self, ref: Ref, place: Place, needed: int = 0) -> str:
+        if self._is_computed(ref.node) and (ref.node, place) not in self.loaded:
+            code = self._expression(self.graph.nodes[ref.node], place)
+            if self.users[ref.node].total() > 1 or ref.node in self.graph.names:
+                name = self.graph.names.get(ref.node) or self.names.new(f"u_{len(self.loaded)}")
+                self.graph.names[ref.node] = name
+                self.statements[place].append(Statement(name, code[0]))
+                code = name, _ATOM
+            self.code[ref.node] = code
+            self.loaded.add((ref.node, place))
+        return super()._use(ref, place, needed)
 
 
 class Lowering:
@@ -116,7 +133,9 @@ class Lowering:
             fills.append(_Verbatim("", f"fill_cells_{highest}(m, work, point, point.{vector}, {site}, {effect})"))
             self.orders.add(highest)
             first += table.RATIOS + 2 * len(orders)
-        routine = _Late(Graph(inputs, defined, {}, lower.WEIGHT, Graph.lower), stratum.names, first).routine(outputs)
+        routine = _Recomputing(Graph(inputs, defined, {}, lower.WEIGHT, Graph.lower), stratum.names, first).routine(
+            outputs
+        )
         prelude, *sweeps = (replace(sweep, bound=_CELLS) for sweep in (routine.prelude, *routine.sweeps))
         return replace(routine, prelude=prelude, entry=(*fills, *routine.entry), sweeps=tuple(sweeps))
 
