@@ -197,6 +197,8 @@ def test_a_scale_has_no_intercept_and_a_variable_in_both_formulas_has_one_partia
     assert_allclose(moved.params, fit.params * np.exp(10 * fit.params["s:z"] * np.array([1, 1, 0, 0])), rtol=1e-3)
     with pytest.raises(OptionError, match="not a ratio"):
         fit.ratios()
+    with pytest.raises(IdentificationError, match=r"'s:rest'.* combination of 'a constant'.*'s:x2'"):
+        scaled_logit.fit(FORMULA, data.assign(rest=1 - data.x2), formulas={"s": "~ x2 + rest"})
 
 
 def test_two_predictors_with_effects():

@@ -94,9 +94,13 @@ def require_identified(sample: Sample, design: Design) -> None:
     for name, linear in sample.further.items():
         with np.errstate(over="ignore"):
             squares = np.array([linear.has_effect * np.mean(column**2) for column in sample.columns_of(linear)])
-        _require_independent(
-            sample, design, names[linear.span], sample.further_products[name], squares, linear.has_effect
-        )
+        labels, products = names[linear.span], sample.further_products[name]
+        if linear.is_scale:
+            rows = sample.is_informative[sample.strata.codes]
+            means = np.array([1.0, *(column[rows].mean() for column in sample.columns_of(linear))])
+            labels, squares, products = np.r_[["a constant"], labels], np.r_[0.0, squares], np.pad(products, (1, 0))
+            products[0] = products[:, 0] = means
+        _require_independent(sample, design, labels, products, squares, linear.has_effect)
 
 
 def _require_independent(

@@ -24,6 +24,7 @@ class Linear(NamedTuple):
     span: slice
     offset: np.ndarray | None
     has_effect: bool = False  # only ever set for a further one
+    is_scale: bool = False  # whether it has no intercept, since the main coefficients would absorb one
 
 
 class Predictors:
@@ -112,25 +113,19 @@ def with_further(model: CompiledModel, formula: Formula, given: Mapping[str, str
     return replace(formula, further=parsed, lags=lags)
 
 
-def further_terms(model: CompiledModel, formula: Formula, frame: pd.DataFrame) -> dict[str, Terms]:
-    """Beside a main predictor with an offset, a scale has a unit to be measured in, and so an intercept."""
-    levelled = ("intercept", "scale") if formula.offsets else ("intercept",)
-    return {
-        name: Terms.of(part.terms, frame, part.intercept if model.further[name] in levelled else None)
-        for name, part in formula.further.items()
-    }
-
-
 def joined(model: CompiledModel, formula: Formula, frame: pd.DataFrame, main: Terms) -> tuple[Terms, dict[str, Linear]]:
     """The columns of every predictor, and where each further one has its own."""
     if not model.further:
         return main, {}
-    parts, further, start = further_terms(model, formula, frame), {}, len(main.columns)
+    parts, further, start = {"": main}, {}, len(main.columns)
     first = 1 + len(model.effects.keys() - model.further.keys())
-    for channel, (name, terms) in enumerate(parts.items(), first):
-        span, offset = slice(start, start := start + len(terms.columns)), total_offset(formula.further[name], frame)
-        further[name] = Linear(channel, span, offset, model.further[name] == "effect")
-    return JoinedTerms.joining({"": main} | parts), further
+    for channel, (name, part) in enumerate(formula.further.items(), first):
+        has_effect = model.further[name] == "effect"
+        is_scale = model.further[name] == "scale" and not formula.offsets  # an offset gives the scale a unit
+        parts[name] = Terms.of(part.terms, frame, None if has_effect or is_scale else part.intercept)
+        span = slice(start, start := start + len(parts[name].columns))
+        further[name] = Linear(channel, span, total_offset(part, frame), has_effect, is_scale)
+    return JoinedTerms.joining(parts), further
 
 
 def total_offset(formula: Formula, frame: pd.DataFrame) -> np.ndarray | None:

@@ -62,9 +62,8 @@ def _on_the_method(fit: Estimates) -> Iterator[str]:
     elif not sample.is_ordinary:
         yield "Covariates are taken as strictly exogenous."
     for name, part in sample.formula.further.items():
-        is_absorbed = fit._problem.model.further[name] == "scale" and not sample.formula.offsets
         beside = ", and an effect for each stratum" * sample.further[name].has_effect
-        beside += ", with no intercept, since that would only rescale the main coefficients" * is_absorbed
+        beside += ", with no intercept, since that would only rescale the main coefficients" * sample.further[name].is_scale
         yield f"The formula for {name} is {part.text}{beside}."
     for name in sample.formula.crossed:
         yield f"The effects of {name} are ordinary coefficients, with no correction."
