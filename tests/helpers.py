@@ -38,12 +38,10 @@ LAWS = {
     "loglogistic": lambda eta, shape=2.0: stats.fisk(shape, scale=np.exp(eta)),
     "weibull_hazard": lambda eta, shape=2.0: stats.weibull_min(shape, scale=np.exp(-eta / shape)),
     "lindley_count": Lindley,
-    "proportion": lambda eta, precision=9.0: stats.beta(
-        special.expit(eta) * precision, special.expit(-eta) * precision
-    ),
+    "beta": lambda eta, precision=9.0: stats.beta(special.expit(eta) * precision, special.expit(-eta) * precision),
     "inverse_gaussian": lambda eta, shape=9.0: stats.invgauss(np.exp(eta) / shape, scale=shape),
 }
-CATALOGUE = [name for name in DECLARED if name in LAWS]  # those with independent rows and one effect
+CATALOGUE = ["binomial", "cloglog", "gamma", "logit", "negbin", "normal", "poisson", "probit"]  # the most used
 
 
 def log_density(name, y, eta, *common):

@@ -5,9 +5,20 @@ import ast
 import pytest
 import sympy as sp
 from helpers import CATALOGUE, ROOT
-from sympy import Eq, Piecewise, cosh, erfc, exp, factorial, log, pi, sqrt, tanh
+from sympy import Eq, Piecewise, cosh, erfc, exp, factorial, log, pi, sqrt, stats, tanh
 
-from stratalik.derive import Column, Model, Parameter, Predictor, Response, load_model, module_source, show
+from stratalik.derive import (
+    Censoring,
+    Column,
+    Model,
+    Parameter,
+    Predictor,
+    Response,
+    Truncation,
+    load_model,
+    module_source,
+    show,
+)
 from stratalik.derive.codegen.lower import kernel
 from stratalik.derive.derivation import derive
 from stratalik.derive.symbolic.functions import Expectation, Total, log1pexp, log_ndtr, plain
@@ -30,13 +41,22 @@ def catalogue(name):
     [
         (lambda: Model("m", density=gaussian * sp.Symbol("k")), "undeclared symbols: k"),
         (lambda: Model("m", density=gaussian * (1 + sp.sin(real - eta))), "uses sin"),
-        (lambda: Model("m", density=exp(-sp.Abs(real - eta)) / 2), "uses Abs"),
+        (lambda: Model("m", density=exp(-sp.Abs(real - exp(eta))) / 2), "only where the predictor shifts"),
+        (lambda: Model("m", density=Piecewise((gaussian / 2, real > eta), (3 * gaussian / 2, True))), "jumps as"),
+        (
+            lambda: Model("m", density=gaussian, censoring=Censoring(left=0), cdf=sp.erfc(eta - real) / 2),
+            "not the distribution",
+        ),
+        (lambda: Model("m", density=gaussian * (real - eta) ** 2, censoring=Censoring(left=0)), "Declare it with cdf="),
+        (lambda: Model("m", density=gaussian, censoring=Censoring(event=Column("e"))), "support is 'binary'"),
+        (lambda: Model("m", density=gaussian, truncation=Truncation(left="0")), "a number or a Column"),
+        (lambda: Model("m", density=stats.Pareto("y", exp(eta), 2)), "needs a fixed interval"),
         (lambda: Model("m", density=gaussian * sp.Function("f")(real)), "uses f"),
         (lambda: Model("m", density=exp(-((real - eta) ** 2) / 2)), r"integrates to 2\.506628, not 1, at eta = "),
         (lambda: Model("m", density=exp(count * eta) / factorial(count)), "sums to .*, not 1"),
         (lambda: Model("m", density=gaussian.subs(real, positive)), "integrates to 0.*above 0"),
         (lambda: Model("m", density=eta * exp(-eta * positive)), "not a positive number at y = .*, eta = -"),
-        (lambda: Model("m", density=Piecewise((gaussian, real > 0), (2 * gaussian, True))), "Piecewise on y > 0"),
+        (lambda: Model("m", density=Piecewise((gaussian, real > 0), (2 * gaussian, True))), "integrates to 1.3"),
         (lambda: Model("m", density=gaussian.subs(eta, eta + Predictor("b"))), "give main=True to one of b, eta"),
         (lambda: Model("m", density=gaussian * Parameter("y")), "two different symbols named 'y'"),
         (lambda: Model("m", density=gaussian, mean=2 * eta), "not the mean of its density"),

@@ -18,7 +18,7 @@ from stratalik.runtime.estimation.passes import Objective
 from stratalik.runtime.kernels import splat, table
 from stratalik.runtime.simd.tables import allocate
 
-MODELS = [*CATALOGUE, *sorted(USER_MODELS.keys() & LAWS.keys())]
+MODELS = [*CATALOGUE, "beta", "inverse_gaussian", *sorted(USER_MODELS.keys() & LAWS.keys())]
 
 
 def declared(name):

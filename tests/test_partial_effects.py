@@ -50,10 +50,10 @@ def test_a_poisson_slope_is_the_coefficient_times_the_mean_count_over_all_strata
 
 @pytest.mark.parametrize(
     ("name", "mean"),
-    [("probit", special.ndtr), ("logit", special.expit), ("negbin", np.exp), ("proportion", special.expit)],
+    [("probit", special.ndtr), ("logit", special.expit), ("negbin", np.exp), ("beta", special.expit)],
 )
 def test_they_match_the_simulated_truth_in_a_short_panel(name, mean, fitter):
-    data = panel(name, strata=1000 if name == "proportion" else 30_000, rows=4)
+    data = panel(name, strata=1000 if name == "beta" else 30_000, rows=4)
     effects = fitter(name).fit(FORMULA, data).partial_effects()
     z = stats.norm.ppf((np.arange(4000) + 0.5) / 4000)
     eta = z * np.hypot(0.7 * 1.28, 0.7 * 0.7)  # the effect, its share of x1, and the rest of x1

@@ -176,7 +176,7 @@ def test_a_model_with_no_mean_predicts_its_link(fitter):
     with pytest.raises(OptionError, match="add mean="):
         fit.predict(data)
     with pytest.raises(OptionError, match="not linear in the response"):
-        fitter("proportion").fit(FORMULA, panel("proportion")).residuals("pearson")
+        fitter("beta").fit(FORMULA, panel("beta")).residuals("pearson")
 
 
 @pytest.mark.parametrize(("module", "mean"), [(probit, special.ndtr), (poisson, np.exp)], ids=["probit", "poisson"])

@@ -11,7 +11,7 @@ from numba import njit
 from numpy.testing import assert_allclose, assert_array_equal
 
 from stratalik.runtime.kernels import count_node, splat, table
-from stratalik.runtime.simd import elementary, gamma, normal
+from stratalik.runtime.simd import elementary, gamma, normal, special
 from stratalik.runtime.simd.lanes import LANES
 from stratalik.runtime.simd.tables import allocate
 
@@ -73,6 +73,9 @@ CASES = {
     elementary.expit: (lambda u: 1 / (1 + mp.exp(-u)), between(-700, 900), 8e-16),
     elementary.log_cloglog: (log_cloglog, between(-900, 6), 1e-13),
     elementary.cloglog_slope: (lambda u: mp.exp(u) / mp.expm1(mp.exp(u)), between(-900, 6), 1e-13),
+    special.asinh: (mp.asinh, np.r_[between(-1e6, 1e6), 1e120], 6e-16),
+    special.cauchy_cdf: (lambda u: mp.atan2(1, -u) / mp.pi, np.r_[between(-300, 300), -1e40], 2e-15),
+    special.log_log1pexp: (lambda u: mp.log(mp.log1p(mp.exp(u))), np.r_[-900, -38, -36, -5, 3, 900.0], 2e-15),
     normal.ndtr: (mp.ncdf, between(-37, 40), 2e-13),
     normal.log_ndtr: (lambda u: mp.log(mp.ncdf(u)) if u < 0 else mp.log1p(-mp.ncdf(-u)), between(-300, 37), 2e-13),
     normal.mills: (mills, np.r_[between(-300, 37), -1e9], 2e-13),
@@ -84,6 +87,32 @@ CASES = {
 def test_matches_mpmath(function):
     reference, points, tolerance = CASES[function]
     assert_allclose(vectorised(function)(points), exact(reference, points), rtol=tolerance, atol=0)
+
+
+@pytest.mark.parametrize("order", range(6))
+def test_incomplete_gamma(order):
+    """The logs of both tails, four derivatives in the shape, and the slope in log x."""
+    shapes = np.array([0.03, 0.03, 0.03, 0.7, 0.7, 1.0, 2.5, 2.5, 40.0, 40.0, 40.0, 900.0])
+    logs = np.log([1e-9, 0.8, 1.2, 1e-3, 60.0, 1.9, 3.4, 3.6, 2.0, 39.0, 300.0, 950.0])
+    for side, tail in enumerate((_lower_tail, _upper_tail)):
+
+        def reference(a, u, side=side):
+            curve = lambda a, u: mp.log(
+                mp.gammainc(a, *((mp.exp(u), mp.inf) if side else (0, mp.exp(u))), regularized=True)
+            )  # noqa: E731
+            return mp.diff(curve, (a, u), (order, 0) if order < 5 else (0, 1), h=mp.mpf(10) ** -12)
+
+        assert_allclose(vectorised(tail, 3)(shapes, logs, order), exact(reference, shapes, logs), rtol=1e-8, atol=1e-14)
+
+
+@njit
+def _lower_tail(order, a, u):
+    return special.log_lower_gamma(a, u)[order]
+
+
+@njit
+def _upper_tail(order, a, u):
+    return special.log_upper_gamma(a, u)[order]
 
 
 def test_loggamma():

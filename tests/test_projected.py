@@ -146,7 +146,7 @@ def test_a_sample_selected_on_the_outcome_gets_the_constant_weight(highest, stra
     ("name", "method"),
     [
         *((name, "conditional") for name in ("logit", "binomial", "poisson", "gamma", "normal", "loglogistic")),
-        *((name, "projected") for name in ("probit", "cloglog", "proportion")),
+        *((name, "projected") for name in ("probit", "cloglog", "beta")),
         ("negbin", "integrated"),
     ],
 )

@@ -15,7 +15,10 @@ from stratalik.runtime import ConvergenceError
 SYNTHETIC = json.loads((ROOT / "tests/reference/synthetic.json").read_text())["families"]
 PEERS_FILE = SHARED / "reference/peers_stratified.json"
 PEERS = json.loads(PEERS_FILE.read_text())["cases"] if PEERS_FILE.exists() else {}
-FAMILIES = {name: name for name in CATALOGUE} | {"binomial_logit": "binomial"}
+FAMILIES = {name: name for name in (*CATALOGUE, "weibull", "exponential")} | {
+    "binomial_logit": "binomial",
+    "censored_normal": "tobit",
+}
 AUTOREGRESSIONS = ["wagepan_ar1", "empluk_ar1", "empluk_ar1x"]
 
 METHODS = {"profile": {"method": "profile"}} | {
@@ -37,7 +40,7 @@ def on_log_scale(fit):
 
 @pytest.mark.filterwarnings("ignore:The standard errors rest on only")
 @pytest.mark.parametrize("method", METHODS)
-@pytest.mark.parametrize("family", [name for name in SYNTHETIC if name in CATALOGUE])
+@pytest.mark.parametrize("family", SYNTHETIC)
 def test_synthetic(family, method, fitter):
     case, data = SYNTHETIC[family], pd.read_csv(ROOT / f"tests/reference/{family}.csv")
     expected = case["methods"][method]
@@ -53,11 +56,14 @@ def test_synthetic(family, method, fitter):
         assert_allclose(on_log_scale(robust)[1], expected["se_sandwich"], rtol=2e-5)
 
 
-@pytest.mark.parametrize("family", [name for name, case in SYNTHETIC.items() if "orthogonal" in case["methods"]])
-def test_synthetic_orthogonal(family, fitter):
+@pytest.mark.parametrize(
+    "name", [*(n for n, case in SYNTHETIC.items() if "orthogonal" in case["methods"]), "weibull_hazard"]
+)
+def test_synthetic_orthogonal(name, fitter):
+    family = name.removesuffix("_hazard")
     case, data = SYNTHETIC[family], pd.read_csv(ROOT / f"tests/reference/{family}.csv")
-    expected, is_hazard = case["methods"]["orthogonal"], family == "weibull"
-    fit = fitter("weibull_hazard" if is_hazard else family).fit("y ~ x1 + x2 | id", data, method="orthogonal")
+    expected, is_hazard = case["methods"]["orthogonal"], name == "weibull_hazard"
+    fit = fitter(name).fit("y ~ x1 + x2 | id", data, method="orthogonal")
 
     def declared(point):  # the hazard's coefficients are -shape times those of the time ratio
         return np.r_[np.multiply(point[:2], -np.exp(point[2]) if is_hazard else 1), np.exp(point[2:])]
@@ -99,6 +105,8 @@ def fit_peer_case(name, fitter, shared, **options):
     case = PEERS[name]
     if case["family"] == "binomial_logit":
         options["columns"] = {"trials": "patients"}
+    if case["family"] in ("weibull", "exponential"):
+        options["columns"] = {"event": "status"}
     return case, fitter(FAMILIES[case["family"]]).fit(case["formula"], pd.read_csv(shared / case["data"]), **options)
 
 
@@ -106,6 +114,8 @@ def in_peer_terms(fit):
     """Estimates and standard errors under R's names, with sigma as a variance."""
     names = {"size": "theta", "sigma": "sigma2", "I(AGE ** 2)": "I(AGE^2)", "I(exper ** 2)": "I(exper^2)"}
     estimates, se = fit.params.rename(names), fit.bse.rename(names)
+    for name, sign in {"weibull": {"shape": -1}, "tobit": {"sigma2": 1}}.get(fit.model, {}).items():  # survreg's scale
+        estimates["log_scale"], se["log_scale"] = sign * np.log(value := estimates.pop(name)), se.pop(name) / value
     if "sigma2" in estimates:
         estimates["sigma2"], se["sigma2"] = estimates["sigma2"] ** 2, 2 * estimates["sigma2"] * se["sigma2"]
     return estimates.to_dict(), se.to_dict()

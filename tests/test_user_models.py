@@ -38,7 +38,7 @@ def count_equation(eta, eta0, *_):
     return (np.exp(log_mass(eta0)) * log_mass(eta + 1e-20j).imag * 1e20).sum(axis=0)
 
 
-def proportion_equation(eta, eta0, common, common0):
+def beta_equation(eta, eta0, common, common0):
     from scipy.special import digamma, expit
 
     mean_logit = lambda at, precision: digamma(expit(at) * precision) - digamma(expit(-at) * precision)  # noqa: E731
@@ -49,7 +49,7 @@ def proportion_equation(eta, eta0, common, common0):
     ("name", "equation", "grid"),
     [
         ("lindley_count", count_equation, np.arange(-9, 4.1, 0.3)),
-        ("proportion", proportion_equation, np.arange(-7, 7, 0.1)),
+        ("beta", beta_equation, np.arange(-7, 7, 0.1)),
     ],
 )
 def test_zse_likelihood_matches_its_definition(name, equation, grid, fitter):
@@ -75,7 +75,7 @@ def test_zse_likelihood_matches_its_definition(name, equation, grid, fitter):
     assert_allclose(fit.cov_params() @ gradient(fit.loglik, plug_in), 0, atol=1e-5)
 
 
-@pytest.mark.parametrize("name", ["loglogistic", "weibull_hazard", "proportion", "negbin", "gamma", "normal"])
+@pytest.mark.parametrize("name", ["loglogistic", "weibull_hazard", "beta", "negbin", "gamma", "normal"])
 def test_the_default_recovers_a_dispersion_that_maximum_likelihood_misses(name, fitter):
     data, (truth,) = panel(name, strata=1500, rows=4), LAWS[name].__defaults__
     corrected, uncorrected = (fitter(name).fit(FORMULA, data, method=method) for method in ("auto", "profile"))

@@ -111,6 +111,7 @@ def _contents(derivation: Derivation) -> dict[str, Any]:
         },
         "has_complete": derivation.complete is not None,
         "kinks": lower.kinks(independent.stratum(), places) if places else None,
+        "has_kinks": bool(density.kinks),
         "kink_count": len(places),
         "is_paired": structure.has_several_modes and not places,
         "window": lower.pointwise(density, density.law, window) if window else None,

@@ -1,7 +1,8 @@
 """Expectations over the response, in closed form wherever the density's structure gives one.
 
 In order: a sum over a binary response; the moments of an exponential family, which follow from E l' = 0 without
-integrating, allowing for any inflated counts; and generated quadrature or summation. A closed form is used only after a numerical check.
+integrating, allowing for any inflated counts; and generated quadrature or summation. A closed form is used only after a
+numerical check.
 """
 
 import math

@@ -25,6 +25,7 @@ from .problem import Problem
 # that is taken as the last. Each is looser in a draft.
 _TRUSTED, _TRUSTED_IN_DRAFT = 0.1, 1.5
 _LAST_STEP, _LAST_STEP_IN_DRAFT = 1e-4, 0.05
+_BINS = np.sinh(np.linspace(-7.0, 7.0, 2801))
 _IS_LOWER = np.tri(COMPONENTS, dtype=bool)
 
 
@@ -34,7 +35,16 @@ def even_weight(problem: Problem, profile: Evaluation | None) -> Weight:
     if problem.model.informative_range is None and profile is not None:
         modes = (problem.varying or problem).design.by_stratum(profile.results, slice(MODE, MODE + 1))
         centre, unit = float(modes.mean()), float(modes.std() / 1.2) or 1.0
+        if problem.model.may_be_infinite:  # a search for such an effect stops anywhere, so quartiles are taken
+            shares = np.cumsum(_histogram(modes)) / modes.size
+            low, centre, high = np.interp([0.25, 0.5, 0.75], shares, _BINS[1:]).tolist()
+            unit = max(1.25 * min(high - centre, centre - low), 0.01)
     return Weight(MIXTURE, centre, unit, np.full((problem.groups, COMPONENTS), 1 / COMPONENTS))
+
+
+@mapped(add)
+def _histogram(modes: np.ndarray) -> np.ndarray:
+    return np.histogram(np.clip(modes, _BINS[0], _BINS[-1]), _BINS)[0]
 
 
 def _on_its_scale(weight: Weight, problem: Problem, psi: np.ndarray) -> Weight:

@@ -58,10 +58,8 @@ def choose_method(problem: Problem, options: Options) -> tuple[str, str]:
     if is_bounded:
         return "projected", "the response is bounded and has no conditional likelihood"
     if model.limits:
-        return (
-            "projected",
-            f"{'censoring' if model.limits.keys() - {'above', 'below'} else 'truncation'} leaves no conditional or marginal likelihood",
-        )
+        cause = "censoring" if model.limits.keys() - {"above", "below"} else "truncation"
+        return "projected", f"{cause} leaves no conditional or marginal likelihood"
     if model.may_be_infinite:
         return "projected", "a stratum's effect can be infinite"
     if is_sparse(problem):

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..errors import ConvergenceError
 from ..kernels.layout import MIXTURE, Weight
+from ..support import REAL
 from .fitted_weight import UnderFittedWeight, even_weight
 from .newton import ESTIMATE_ONLY, PRECISE, ROUGH, Runaway, solve
 from .passes import Evaluation, Objective
@@ -17,7 +18,23 @@ def find(objective: Objective, tolerance: float = PRECISE, start: np.ndarray | N
     if start is not None:
         return solve(objective, start, tolerance=tolerance)
     objective, start, near = prepare(objective)
-    return solve(objective, start, near, draft=True, tolerance=max(tolerance, finest_tolerance(objective)))
+    tolerance = max(tolerance, finest_tolerance(objective))
+    try:
+        return solve(objective, start, near, draft=True, tolerance=tolerance)
+    except ConvergenceError:
+        if not (found := _from_either_side(objective, start, tolerance)):
+            raise
+        return max(found, key=lambda at: at.loglik)
+
+
+def _from_either_side(objective: Objective, start: np.ndarray, tolerance: float) -> list[Evaluation]:
+    """Solutions with each unbounded parameter starting off zero, where a slant, say, has no information."""
+    declared, found = objective.problem.model.parameters.values(), []
+    is_free = np.r_[np.zeros(start.size - len(declared), bool), np.array([support == REAL for support in declared], bool)]
+    for side in (1.0, -1.0) if is_free.any() and objective.is_likelihood else ():
+        with suppress(ConvergenceError):
+            found.append(solve(objective, np.where(is_free, side, start), tolerance=tolerance))
+    return found
 
 
 def finest_tolerance(objective: Objective) -> float:
@@ -39,8 +56,9 @@ def prepare(objective: Objective) -> tuple[Objective, np.ndarray, Evaluation | N
     The start solves a pilot problem if there is one, and otherwise comes from maximum likelihood.
     """
     problem, is_fitted = objective.problem, isinstance(objective, UnderFittedWeight)
-    is_plain = objective.name == ("pooled" if problem.model.effects else "profile")
-    if (pilot := problem.pilot) and not (is_fitted and not problem.model.is_bounded):
+    is_plain = objective.name == ("pooled" if problem.model.effects else "profile") or problem.model.roughness == "kinked"
+    needs_range = is_fitted and not problem.model.is_bounded  # which must not depend on the strata that a pilot has
+    if (pilot := problem.pilot) and not needs_range:
         with suppress(ConvergenceError):  # the pilot's strata may lack what the others determine
             rough = find(replace(objective, problem=pilot), ESTIMATE_ONLY if is_plain else ROUGH)
             return replace(objective, weight=rough.weight), rough.psi, None
@@ -56,6 +74,10 @@ def prepare(objective: Objective) -> tuple[Objective, np.ndarray, Evaluation | N
         start = objective.plug_in
     if is_fitted and objective.weight.kind != MIXTURE:
         objective = replace(objective, weight=first_weight(problem, profile, start))
+    if pilot and needs_range:
+        with suppress(ConvergenceError):
+            rough = solve(replace(objective, problem=pilot), start, draft=True, tolerance=ROUGH)
+            return replace(objective, weight=rough.weight), rough.psi, None
     return objective, start, profile if problem is varying else None
 
 
@@ -69,7 +91,8 @@ def _scaled_start(objective: Objective) -> np.ndarray:
     """Zero. But one of several parameters would bend to make up for another's scale, so some scales are tried."""
     problem = objective.problem
     start, supports = problem.origin, problem.parameters.supports
-    if len(problem.model.parameters) < 2 or not 0.0 < (spread := problem.sample.y.std()) < np.inf or 0.3 < spread < 3.0:
+    is_simple = len(problem.model.parameters) < 2 and not problem.model.roughness
+    if is_simple or not 0.0 < (spread := problem.sample.y.std()) < np.inf or 0.3 < spread < 3.0:
         return start
     positive = [j for j, support in enumerate(supports) if support.lower > -np.inf and support.upper == np.inf]
     for _ in positive:

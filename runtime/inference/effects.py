@@ -8,7 +8,7 @@ import numpy as np
 from ..compiled import CompiledModel
 from ..data.new_rows import Rows
 from ..data.sample import Sample
-from ..estimation.effects import maximising_effects
+from ..estimation.effects import channels_at, maximising_effects
 from ..estimation.estimate import Estimate
 from ..estimation.frames import effect_channels
 from ..estimation.several_effects import stratum_effects
@@ -75,6 +75,11 @@ class Effects:
             pull = evaluate(self.model, "log_density", columns, channels, sample.y[rows])["d0"]
             heading = np.bincount(sample.strata.codes[rows], pull, len(values))[is_constant]
             values[is_constant, 0] = np.where(heading == 0, np.nan, np.copysign(np.inf, heading))
+        if self.model.may_be_infinite:  # the search for such an effect stops wherever the likelihood is flat
+            channels = channels_at(self.estimate.problem, self.estimate.psi, values)
+            bends = evaluate(self.model, "log_density", sample.columns, channels, sample.y)["d0,0"]
+            is_flat = np.abs(sample.totals(bends)) < 1e-9
+            values[is_flat, 0] = np.copysign(np.inf, values[is_flat, 0] - np.nanmedian(values[:, 0]))
         return values
 
     @cached_property

@@ -199,8 +199,8 @@ def _require_possible(estimate: Estimate) -> None:
     require_mean(problem.model, "partial effects")
     if problem.model.limits.keys() - {"left", "right"} and not sample.is_informative.all():
         raise OptionError(
-            f"The mean of {sample.response!r} cannot be estimated in strata where it is always censored, so neither can "
-            "partial effects. Report the coefficients, or their ratios."
+            f"The mean of {sample.response!r} cannot be estimated in strata where it is always censored, so neither "
+            "can partial effects. Report the coefficients, or their ratios."
         )
     if not sample.is_ordinary and problem.kernel("contrast") is None:
         raise OptionError(f"Partial effects of the {problem.model.name} model cannot be corrected with its lag.")

@@ -101,4 +101,5 @@ def reach_update(search: Search, fall: Lanes, slope: Lanes, sd: Lanes, drop: flo
     value, rate, room = log(drop / net), -distance * slope / net, math.log(farthest) - search.point
     is_capped = (value > 0.0) & ~((rate < 0.0) & (value < -rate * room)) & (room < INF)
     value = where(is_capped, room, value)
-    return _advance(search, value, where(is_capped, -1.0, rate), abs(value) < 0.25)
+    rate = where(is_capped, -1.0, rate)  # near another mode it can be next to zero, and the last step is not checked
+    return _advance(search, value, rate, abs(value) < minimum(-2.0 * rate, 0.25))
