@@ -46,7 +46,8 @@ def test_a_new_process_loads_its_kernels_without_the_compiler(tmp_path):
     expected = probit.fit("y ~ x1 | id", data).params["x1"]
     script = (
         "import sys, pandas; from stratalik.generated import probit; "
-        "print(probit.fit('y ~ x1 | id', pandas.read_csv('panel.csv')).params['x1'], 'numba.np.arraymath' in sys.modules)"
+        "fit = probit.fit('y ~ x1 | id', pandas.read_csv('panel.csv')); "
+        "print(fit.params['x1'], 'numba.np.arraymath' in sys.modules)"
     )
     printed = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True)
     estimate, has_imported = printed.stdout.split()

@@ -1,7 +1,7 @@
 """Columns of the user's table, in the few types that the rest of the library handles."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import narwhals
@@ -69,6 +69,11 @@ def _from_narwhals(column: Any) -> Any:
     if column.dtype.is_integer() and column.null_count():  # floats would merge large ids
         return pd.array(column.to_list())
     return column.to_numpy()
+
+
+def among(frame: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
+    """Some columns of a selected table. Indexing by a list of one takes a tenth of a small fit."""
+    return frame[columns[0]].to_frame() if len(columns) == 1 else frame[list(columns)]
 
 
 def incomplete(frame: pd.DataFrame, columns: Iterable[str]) -> dict[str, np.ndarray]:

@@ -319,7 +319,7 @@ def _assemble(
         raise DataError(
             f"{subject} must be 0 or more for the {model.name} model, but row {quoted(frame.index[row])} is {y[row]:g}."
         )
-    strata = group(frame[list(formula.strata)], period)
+    strata = group(frames.among(frame, formula.strata), period)
     if "lag" in model.supplied:
         columns |= lag_columns(model, formula, frame, strata)
     if "share" in model.supplied:

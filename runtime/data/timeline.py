@@ -10,7 +10,7 @@ import pandas as pd
 from ..errors import DataError
 from ..remote import in_a_piece, pooled
 from ..wording import quoted
-from .frames import standardised
+from .frames import among, standardised
 from .strata import identify
 
 
@@ -112,7 +112,7 @@ def with_lags(
         calendar = distinct_times(known[time])
     if not placed.size:
         return frame.assign(**dict.fromkeys(lags, np.nan)), period
-    codes, labels = identify(known[list(ids)]) if ids else (np.zeros(len(known), np.uint32), pd.Index([0]))
+    codes, labels = identify(among(known, ids)) if ids else (np.zeros(len(known), np.uint32), pd.Index([0]))
     period[placed] = periods(known[time]) if calendar is None else _periods_by(calendar, known[time])
     timeline = Timeline.of(codes, period[placed])
     if timeline.repeats.size:
