@@ -13,5 +13,6 @@ def regrouped(workers: Workers, tables: Sequence[Any], blank: pd.DataFrame, keys
     import dask.dataframe as dd
 
     with workers.working():
-        whole = dd.from_delayed(list(tables), blank, verify_meta=False).shuffle(keys, npartitions=count)
-        return workers.client.compute(whole.to_delayed())
+        whole = dd.from_delayed(list(tables), blank, verify_meta=False)
+        # Plain tasks need no disk, are redone like any others after a loss, and log nothing.
+        return workers.client.compute(whole.shuffle(keys, npartitions=count, shuffle_method="tasks").to_delayed())
