@@ -8,6 +8,7 @@ from .driver import generate, load_model, module_source
 from .loading import build
 from .report import show
 from .roles import Column, Effect, First, Lag, Parameter, Predictor, Response
+from .statistic import Statistic
 
 __all__ = [
     "Categorical",
@@ -21,6 +22,7 @@ __all__ = [
     "Parameter",
     "Predictor",
     "Response",
+    "Statistic",
     "Truncation",
     "Vector",
     "build",

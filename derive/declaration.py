@@ -10,6 +10,7 @@ from .kinds import Declaration
 from .limits import require_modest
 from .random_variables import density_of
 from .roles import Column, Effect, First, Lag, Parameter, Predictor, Response, Role, require_name, require_roles
+from .statistic import Statistic, statistic_symbols
 
 
 @dataclass(frozen=True, init=False)
@@ -37,6 +38,8 @@ class Model(Declaration):
         A ``Censoring`` and a ``Truncation``. The density is that of the response before either.
     cdf
         The distribution function, which they need. It is derived for the common forms.
+    statistic
+        A ``Statistic``: a second observation in each row, with a density of its own in one of the effects.
 
     Examples
     --------
@@ -61,6 +64,7 @@ class Model(Declaration):
     cdf: sp.Expr | None
     censoring: Censoring | None
     truncation: Truncation | None
+    statistic: Statistic | None
     limits: dict[str, Column] = field(compare=False)  # the columns of those two, by their parts
 
     def __init__(
@@ -76,6 +80,7 @@ class Model(Declaration):
         censoring: Censoring | None = None,
         truncation: Truncation | None = None,
         cdf: sp.Expr | None = None,
+        statistic: Statistic | None = None,
     ) -> None:
         require_name(name, "Model")
         if (density is None) == (log_density is None):
@@ -84,7 +89,8 @@ class Model(Declaration):
         if not isinstance(expression, sp.Expr):
             raise DeclarationError(f"The density of {name!r} must be a SymPy expression, not {expression!r}.")
         require_modest(name, expression)
-        symbols = sorted(expression.free_symbols, key=lambda symbol: (symbol.name, type(symbol).__name__))
+        beside = statistic_symbols(name, statistic, expression, bool(censoring or truncation))
+        symbols = sorted(expression.free_symbols | beside, key=lambda symbol: (symbol.name, type(symbol).__name__))
         require_roles(name, symbols)
         responses, predictors, effects, parameters, columns, lags, firsts = (
             tuple(symbol for symbol in symbols if type(symbol) is kind)
@@ -130,6 +136,7 @@ class Model(Declaration):
             cdf,
             censoring,
             truncation,
+            statistic,
             limits,
         )
         for key, value in zip(self.__dataclass_fields__, values, strict=True):

@@ -57,6 +57,7 @@ class _Report:
                 "Expected information", "", tuple(_indexed("i", "i", [a, b], self._information(a, b)) for a, b in pairs)
             ),
             *(self._zse(channel) for channel in self.density.effects),
+            *self._statistic(),
             *self._orthogonal(),
             Section("Structure", " ".join(self._facts())),
             *report_pivots.sections(self.derivation, self._shown),
@@ -76,6 +77,26 @@ class _Report:
     def _weight(self) -> list[Equation]:
         weight = self.model.weight
         return [Equation("weight", r"\text{weight}", weight)] if isinstance(weight, sp.Expr) else []
+
+    def _statistic(self) -> list[Section]:
+        statistic, joint = self.model.statistic, self.derivation.joint
+        if statistic is None or joint is None:
+            return []
+        remark = (
+            f"{statistic.column} is observed too, independently of {self.model.response}. Its log-density adds to l, "
+            f"and its g to the ZSE equation for {statistic.effect}."
+        )
+        if joint.known:
+            remark += f" In data with no {statistic.size}, {statistic.effect} is known to equal it."
+        if joint.functions:
+            remark += (
+                f" {statistic.effect} is part of a normal variance, so there is a corrected restricted likelihood."
+            )
+        equations = (
+            Equation("l", r"\ell", self._shown(joint.log_density)),
+            Equation("g", "g", self._shown(joint.zse_term)),
+        )
+        return [Section(f"The statistic {statistic.column}", remark, equations)]
 
     def _orthogonal(self) -> list[Section]:
         return orthogonal_sections(self.derivation, self._shown) if self.density.is_single_index else []

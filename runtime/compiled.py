@@ -13,6 +13,7 @@ import numpy as np
 from .support import Support
 
 COMPLETE = "_complete"  # ends the names of what a module holds for ``CompiledModel.complete``
+LAW, KNOWN = "_law", "_known"  # and for those of a ``Statistic``
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,21 @@ class RowFunction:
     run: Callable[[np.ndarray], None]
     inputs: tuple[int, ...]  # what it reads, among the columns, the channels, their plug-ins and the response
     outputs: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Statistic:
+    """A column that is a second observation, and tells of an effect."""
+
+    column: str
+    effect: str
+    channel: int  # of that effect
+    law: "CompiledModel"  # with the column as its response, and the effect's working value as its predictor
+    size: str | None = None  # the column that makes it exact by being infinite, if there is one
+    known: "CompiledModel | None" = None  # and the model then
+
+    def is_exact(self, columns: Mapping[str, np.ndarray]) -> bool:
+        return self.size is not None and bool(np.isinf(columns[self.size]).all())
 
 
 @dataclass(frozen=True)
@@ -64,6 +80,7 @@ class CompiledModel:
     complete: "CompiledModel | None" = None  # the same model without those
     may_be_infinite: bool = False  # whether an effect can be, in a stratum whose responses are not constant
     roughness: str | None = None  # "bent" or "kinked", if the log-density's curvature or slope jumps
+    statistic: Statistic | None = None
 
     @property
     def channels(self) -> int:
@@ -78,7 +95,7 @@ class CompiledModel:
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle by reference to the generated module, since copied kernels would lose their disk cache."""
         function: Any = self.locate_response
-        name = "MODEL" + COMPLETE * function.py_func.__name__.endswith(COMPLETE)
+        name = "MODEL" + function.py_func.__name__.removeprefix("locate_response")
         return _imported, (function.py_func.__module__, function.py_func.__code__.co_filename, name)
 
 

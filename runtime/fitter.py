@@ -68,7 +68,8 @@ class Fitter:
             ``"auto"`` takes the most accurate one for the model: ``"conditional"`` (or marginal) likelihood,
             ``"projected"`` score, ZSE ``"integrated"`` likelihood or ``"modified"`` profile likelihood.
             ``"orthogonal"`` integrates over an information-orthogonal effect. ``"profile"``
-            is maximum likelihood, with no correction.
+            is maximum likelihood, with no correction. ``"reml"`` is restricted maximum likelihood, for a normal
+            response with no stratum effect, and ``"corrected"`` is that for variances which are estimates.
         plug_in
             The parameters that ZSE expectations are taken at: ``"fixed_point"``, ``"mle"``, ``"two_step"``,
             ``"bootstrap"``, ``"orthogonal"`` or values.

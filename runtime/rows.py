@@ -28,6 +28,19 @@ class RowTable:
         return self.array[:, column].flatten()[: self.size]
 
 
+def log_likelihood(
+    model: CompiledModel, columns: Mapping[str, np.ndarray], channels: Sequence[Values], y: Values
+) -> dict[str, np.ndarray]:
+    """Each row's log-density with its derivatives, and that of any statistic beside the response."""
+    found = evaluate(model, "log_density", columns, channels, y)
+    if statistic := model.statistic:
+        a, own = statistic.channel, {name: columns[name] for name in statistic.law.columns}
+        more = evaluate(statistic.law, "log_density", own, [channels[a]], columns[statistic.column])
+        for key, source in (("value", "value"), (f"d{a}", "d0"), (f"d{a},{a}", "d0,0")):
+            found[key] += more[source]
+    return found
+
+
 def evaluate(
     model: CompiledModel,
     name: str,

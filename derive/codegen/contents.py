@@ -4,14 +4,13 @@ from typing import Any
 
 import sympy as sp
 
-from ...runtime.compiled import COMPLETE
+from ...runtime.compiled import COMPLETE, KNOWN, LAW
 from ..declaration import Model
 from ..derivation import Derivation, derive
 from ..kinds import Module, module_of
 from ..roles import Column
 from ..symbolic.calculus import LAG_CHANNEL, RESTART
 from ..symbolic.density import Density
-from ..symbolic.expectation import Expectations
 from ..symbolic.functions import expit, log1pexp
 from ..symbolic.kinks import joins
 from ..symbolic.likelihoods import Likelihoods
@@ -60,17 +59,25 @@ def _module(model: Model) -> Module:
         f"ell = {derivation.density.log_density}\n\n"
         "Each number below is eight strata side by side. A suffix names a derivative, and 0 marks the plug-in."
     )
-    imports = ("compiled import CompiledModel, Kernel, RowFunction", "fitter import Fitter", "support import Support")
+    imports: tuple[str, ...] = (
+        "compiled import CompiledModel, Kernel, RowFunction",
+        "fitter import Fitter",
+        "support import Support",
+    )
     template = environment().get_template("body.py.jinja")
     body = template.render(_contents(derivation), is_inner=False)
     if derivation.complete is not None:  # for data in which nothing is hidden
         body = with_suffix(template.render(_contents(derivation.complete), is_inner=True), COMPLETE) + body
+    if joint := derivation.joint:
+        imports = (f"{imports[0]}, Statistic", *imports[1:])
+        for part, suffix in ((joint.known, KNOWN), (joint.law, LAW)):
+            body = (with_suffix(template.render(_contents(part), is_inner=True), suffix) if part else "") + body
     return Module(docstring, tuple(f"from stratalik.runtime.{names}" for names in imports), body)
 
 
 def _contents(derivation: Derivation) -> dict[str, Any]:
     density, structure, model = derivation.density, derivation.structure, derivation.density.model
-    expectations, orthogonal = derivation.expectations, derivation.orthogonal
+    expectations, orthogonal, joint = derivation.expectations, derivation.orthogonal, derivation.joint
     independent, chosen = Independent(expectations), repertoire(expectations, structure, orthogonal)
     kernels = {program.name: lower.kernel(program) for program in chosen.programs}
     conditional = Likelihoods(independent, structure).conditional()
@@ -86,10 +93,10 @@ def _contents(derivation: Derivation) -> dict[str, Any]:
         curves["information"] = lower.curve(
             "information", independent.stratum(), with_slopes(orthogonal.weight, density.eta)
         )
-    tensors = _tensors(expectations) if density.effects else {}
+    tensors = _tensors(derivation) if density.effects else {}
     functions = {
         name: lower.row_function(f"row_{name}", density, results)
-        for name, results in row_functions(expectations, structure).items()
+        for name, results in (row_functions(expectations, structure) | (joint.functions if joint else {})).items()
     }
     declared = [role for role in density.roles.values() if type(role) is Column]
     places = joins(getattr(density, "complete", density).log_density, density.eta) if structure.roughness else ()
@@ -109,6 +116,8 @@ def _contents(derivation: Derivation) -> dict[str, Any]:
             "roughness": structure.roughness,
             "may_be_infinite": structure.may_be_infinite,
         },
+        "statistic": model.statistic,
+        "joint": joint,
         "has_complete": derivation.complete is not None,
         "kinks": lower.kinks(independent.stratum(), places) if places else None,
         "has_kinks": bool(density.kinks),
@@ -143,8 +152,8 @@ def _contents(derivation: Derivation) -> dict[str, Any]:
     }
 
 
-def _tensors(expectations: Expectations) -> dict[str, Routine]:
-    density, tensors = expectations.density, row_tensors(expectations)
+def _tensors(derivation: Derivation) -> dict[str, Routine]:
+    density, tensors = derivation.density, row_tensors(derivation.expectations, derivation.joint)
     return {
         "likelihood": lower.row_tensor("likelihood_tensor", density, tensors.likelihood),
         "zse": lower.row_tensor("zse_tensor", density, tensors.zse),

@@ -6,6 +6,7 @@ import sympy as sp
 
 from . import pivots, summaries
 from .expectation import Expectations
+from .gaussian import precision
 from .structure import Structure
 
 
@@ -16,6 +17,8 @@ def row_functions(expectations: Expectations, structure: Structure) -> dict[str,
     functions = {"log_density": with_derivatives(density.log_density, symbols)}
     if mean is not None:
         functions["mean"] = with_derivatives(mean, symbols)
+    if len(symbols) > 1 and not density.model.effects and (weight := precision(density)) is not None:
+        functions["precision"] = with_derivatives(weight, symbols)
     return functions | summaries.row_functions(expectations, structure) | pivots.row_functions(expectations, structure)
 
 

@@ -10,6 +10,7 @@ from itertools import product
 import sympy as sp
 
 from .expectation import Expectations
+from .joint import Joint
 
 
 @dataclass(frozen=True)
@@ -22,10 +23,14 @@ class RowTensors:
     pulls: list[sp.Expr]  # the slope of their weighted sum in each c, and then in each effect's plug-in
 
 
-def row_tensors(expectations: Expectations) -> RowTensors:
+def row_tensors(expectations: Expectations, joint: Joint | None) -> RowTensors:
     density = expectations.density
     ell, effects, channels = density.weighted, density.effects, [channel.symbol for channel in density.channels]
-    scores, terms = [ell.diff(a.symbol) for a in effects], [expectations.mean_score(a.symbol) for a in effects]
+    terms = [expectations.mean_score(a.symbol) for a in effects]
+    if joint is not None:
+        ell += joint.log_density
+        terms[effects.index(joint.channel)] += joint.zse_term
+    scores = [ell.diff(a.symbol) for a in effects]
     entries = [score.diff(b.symbol) for score, b in product(scores, effects)]
     entries += [term.diff(b.symbol) for term, b in product(terms, effects)]
     crossed = [term.diff(b.plug_in) for term, b in product(terms, effects)]

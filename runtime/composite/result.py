@@ -132,7 +132,9 @@ class CompositeFit(Coefficients):
         null = self._null({name: value})[j]
         wald = float((self._psi[j] - null) / self._working_se[j])
         r = self._ratios.root(j, null, self._psi)[0] if abs(wald) > 1e-3 else wald  # else it is mostly rounding
-        return ParameterTest(name, float(value), float(self.params.iloc[j]), wald, r, df=self._godambe.df)
+        return ParameterTest(
+            name, float(value), float(self.params.iloc[j]), wald, r, self._godambe.df, self._godambe.df
+        )
 
     def ratio_test(self, null: Mapping[str, float] | Sequence[str] | str) -> RatioTest:
         """Test that some parameters have the given values, or that those named are all zero."""

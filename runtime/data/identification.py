@@ -32,7 +32,8 @@ def require_suited(model: CompiledModel, formula: Formula) -> None:
     effects = (model.predictor == "effect") + len(model.effects)
     if formula.strata and not effects:
         raise DataError(f"The {model.name} model declares no stratum effect, so its formula has no '|'.")
-    if not formula.strata and (model.effects or "first" in model.supplied):
+    may_be_known = model.statistic and model.statistic.known and not model.statistic.known.effects
+    if not formula.strata and ((model.effects and not may_be_known) or "first" in model.supplied):
         raise DataError(f"The {model.name} model needs strata. End the formula with '|' and the column for them.")
     if model.predictor is None and (formula.terms or formula.offsets):
         raise DataError(

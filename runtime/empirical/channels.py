@@ -59,4 +59,6 @@ def compiled_model(module: Any) -> CompiledModel:
         raise OptionError(f"This needs a numeric response, and that of {model.name} is categorical.")
     if model.further:
         raise OptionError(f"This needs a model with one predictor, and {model.name} also has {listed(model.further)}.")
+    if model.statistic:
+        raise OptionError(f"This needs one observation in a row, and {model.name} also has {model.statistic.column!r}.")
     return model

@@ -31,7 +31,8 @@ def _limits(problem: Problem, error: Runaway) -> dict[int, float]:
         has_end[linear.span] = problem.parameters.names[linear.span] == (f"{name}:Intercept",)
     if error.which.all() or not has_end[which].all():
         return {}
-    ends = [objective(np.where(error.which, error.heading * size, error.start)) for size in (_BOUNDARY, _BOUNDARY - 5)]
+    sizes = np.maximum(error.heading * error.start + 20.0, _BOUNDARY)  # the data may be in very small units
+    ends = [objective(np.where(error.which, error.heading * size, error.start)) for size in (sizes, sizes - 5)]
     if not (all(end.is_valid for end in ends) and abs(ends[0].loglik - ends[1].loglik) < 1e-6 * problem.sample.y.size):
         return {}
-    return {int(j) - error.which.size: error.heading[j] * _BOUNDARY for j in which}
+    return {int(j) - error.which.size: error.heading[j] * sizes[j] for j in which}

@@ -15,16 +15,24 @@ from .orthogonal import closed_form, orthogonal
 from .passes import Objective
 from .plug_ins import with_plug_in
 from .problem import Problem
+from .restricted import restricted
 from .rule import LARGEST_TABLE, choose_method, is_sparse, require_support, table_size
 from .selection import looks_selected
 from .several_effects import screened
 from .simulated import simulated_modified
 from .starts import find, finest_tolerance, prepare
+from .statistic import posed, seeded, with_statistic
 
 __all__ = ["Estimate", "estimate", "maximum_likelihood"]
 
 
 def estimate(problem: Problem, options: Options) -> Estimate:
+    if posed(problem).model.statistic:
+        return with_statistic(posed(problem), options, _by_kernels)
+    return restricted(problem, options) if options.method in ("reml", "corrected") else _by_kernels(problem, options)
+
+
+def _by_kernels(problem: Problem, options: Options) -> Estimate:
     method, reason = choose_method(problem, options)
     require_support(problem, method, options)
     estimator = {
@@ -35,7 +43,7 @@ def estimate(problem: Problem, options: Options) -> Estimate:
         "orthogonal": orthogonal,
         "modified": _modified,
     }[method]
-    found = within_range(estimator, screened(problem), options)
+    found = within_range(lambda held, _: estimator(seeded(held), options), screened(seeded(problem)), options)
     return replace(found, reason=reason, selected=options.selected if found.selected is None else found.selected)
 
 

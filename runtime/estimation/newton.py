@@ -82,7 +82,7 @@ def solve(
         switches = draft and tolerance != ROUGH and step.decrement / scale < _DRAFT_ABOVE
         draft = draft and not switches
         direction = _lengthened(step, previous, taken, parameters.bounded, scale)
-        if current.score @ direction <= 0 < step.decrement:  # clipping one parameter alone turned the step downhill
+        if stalls or current.score @ direction <= 0 < step.decrement:  # clipping one parameter alone spoils the step
             longest = np.abs(step.direction[parameters.bounded]).max(initial=_LONGEST_STEP)
             direction = step.direction * _LONGEST_STEP / longest
         direction *= _tempering(direction, taken, objective.problem.sample)

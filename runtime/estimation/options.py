@@ -11,7 +11,7 @@ from ..errors import OptionError
 from ..threads import available_cores
 from ..wording import listed
 
-METHODS = ("auto", "conditional", "projected", "integrated", "orthogonal", "modified", "profile")
+METHODS = ("auto", "conditional", "projected", "integrated", "orthogonal", "modified", "profile", "reml", "corrected")
 PLUG_INS = ("fixed_point", "mle", "two_step", "bootstrap", "orthogonal")
 WEIGHTS = ("auto", "constant", "fitted", "declared", "invariant")
 INTEGRATIONS = ("auto", "exact", "quadrature", "laplace")

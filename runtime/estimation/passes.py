@@ -18,6 +18,7 @@ from ..simd.tables import allocate
 from ..threads import run_all
 from .differences import with_information
 from .frames import frames_for
+from .highest_modes import highest_modes
 from .problem import Problem
 from .weights import CONSTANT_WEIGHT
 
@@ -120,9 +121,10 @@ class Objective:
     def one_pass(self, psi: np.ndarray, near: Evaluation | None = None, draft: bool = False) -> Evaluation:
         problem, k = self.problem, psi.size
         traits = problem.traits if self.weight.kind == layout.MIXTURE else None
-        guesses = (None, None) if near is None else (near.results, near.effects)
+        modes, starts = (None, None) if near is None else (near.results, near.effects)
+        starts = highest_modes(problem, psi) if "noise" in problem.model.functions else starts
         (total, cross, failures), results, shares, effects = _sweep(
-            problem, self.name, self._point(psi, draft), traits, *guesses
+            problem, self.name, self._point(psi, draft), traits, modes, starts
         )
         is_valid = bool(np.isfinite(total).all() and np.isfinite(cross).all()) and not failures
         constant, slope = self.linear

@@ -12,7 +12,7 @@ from ..data.sample import Sample
 from ..errors import ConvergenceError, DataError
 from ..progress import progress
 from ..remote import spread_over
-from ..simulation.paths import draw_paths, generator
+from ..simulation.paths import draw_paths, generator, redrawn
 from .boundary import within_range
 from .effects import channels_at, maximising_effects
 from .estimate import Estimate, maximum_likelihood
@@ -25,6 +25,7 @@ from .passes import Objective
 from .problem import Problem
 from .several_effects import screened
 from .starts import prepare
+from .statistic import seeded
 
 _BOOTSTRAP_SAMPLES = 100
 
@@ -72,7 +73,7 @@ def first_plug_in(problem: Problem, options: Options) -> tuple[str, np.ndarray]:
 
 def _uncorrected(problem: Problem) -> Estimate:
     """Maximum likelihood, which may be on a boundary where the corrected estimate is not."""
-    return within_range(maximum_likelihood, screened(problem), Options())
+    return within_range(lambda held, _: maximum_likelihood(seeded(held)), screened(seeded(problem)), Options())
 
 
 def _bootstrap_mean(problem: Problem, psi: np.ndarray, client: Any) -> np.ndarray:
@@ -95,6 +96,6 @@ def _bootstrap_mean(problem: Problem, psi: np.ndarray, client: Any) -> np.ndarra
 
 def _refitted(model: CompiledModel, sample: Sample, threads: int, y: np.ndarray) -> np.ndarray | None:
     with suppress(ConvergenceError, DataError):
-        again = _uncorrected(Problem.of(model, sample.with_response(y), threads))
+        again = _uncorrected(Problem.of(model, redrawn(model, sample, y), threads))
         return None if again.boundary else again.psi
     return None

@@ -9,7 +9,7 @@ import numpy as np
 from ..errors import ConvergenceError, IdentificationError
 from ..kernels.layout import STATUS
 from ..remote import mapped
-from ..rows import evaluate
+from ..rows import log_likelihood
 from .effects import channels_at, loadings, maximising_effects, orthonormal
 from .estimate import Estimate
 from .frames import effect_channels
@@ -104,7 +104,7 @@ def effect_names(problem: Problem) -> list[str]:
 def stratum_effects(estimate: Estimate) -> StratumEffects:
     problem = estimate.problem.varying or estimate.problem
     sample, numbers, effects = problem.sample, problem.design.numbers, maximising_effects(problem, estimate.psi)
-    rows = evaluate(problem.model, "log_density", sample.columns, channels_at(problem, estimate.psi, effects), sample.y)
+    rows = log_likelihood(problem.model, sample.columns, channels_at(problem, estimate.psi, effects), sample.y)
     parts = list(zip(effect_channels(problem), loadings(sample, effects.shape[1]), strict=True))
     information = [
         [-sample.totals(z * w * rows[f"d{min(a, b)},{max(a, b)}"])[numbers] for a, z in parts] for b, w in parts

@@ -7,7 +7,9 @@ from ..data.formula import variables
 from ..errors import ConvergenceError, InfiniteEstimateError
 from ..estimation.effects import maximising_effects
 from ..estimation.estimate import Estimate, maximum_likelihood
+from ..estimation.passes import Objective
 from ..estimation.problem import Problem
+from ..estimation.statistic import posed
 from ..remote import pieces_of
 from ..wording import listed
 from .canonical import Canonical
@@ -31,6 +33,9 @@ def obstacle(problem: Problem, robust: bool) -> str | None:
         return f"needs a smooth likelihood, and that of the {model.name} model is in pieces"
     if pieces_of(sample):
         return "needs all the rows in one process, so it cannot be used with client="
+    whole = posed(problem)
+    if (statistic := whole.model.statistic) and not statistic.is_exact(whole.sample.columns):
+        return f"takes one observation from a row, so it cannot be used where {statistic.column!r} is random too"
     if sample.weights is not None:
         return "needs a true likelihood, so it cannot be used with sampling weights"
     if sample.cluster is not None or robust:
@@ -49,7 +54,10 @@ class FullLikelihood:
 
     @cached_property
     def surface(self) -> Surface:
-        return self.estimate.held if self.estimate.problem.sample.is_ordinary else OverEffects(self.rows)
+        held = self.estimate.held
+        if not held.problem.sample.is_ordinary:
+            return OverEffects(self.rows)
+        return held if type(held) is Objective else Objective(held.problem, "profile")
 
     @cached_property
     def peak(self) -> Point:
@@ -60,8 +68,8 @@ class FullLikelihood:
                 "inference needs an interior maximum. Use the likelihood ratio, or fit the model's limit there."
             )
         try:
-            if not isinstance(surface, OverEffects):
-                return climb(surface, found.solution).point  # an ordinary fit is evaluated at its estimate
+            if not isinstance(surface, OverEffects):  # an ordinary fit is evaluated at its estimate
+                return climb(surface, found.solution if surface is found.held else surface(found.psi, None)).point
             psi = (found if found.method == "profile" else maximum_likelihood(found.problem)).psi
             start = surface.first(psi, self.rows.recoded(psi, maximising_effects(found.problem, psi)))
             return climb(surface, start).point

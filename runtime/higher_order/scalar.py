@@ -71,7 +71,7 @@ class Scalar:
             raise OptionError(f"r* {self.obstacle}.")
         profile = self._profile if self._is_full else self.full.profile(self.interest)
         root = ModifiedRoot(profile, self.full.canonical(self.skovgaard))
-        if self.full.estimate.method != "profile" and not self._is_on_boundary:
+        if not self.is_ordinary and self.full.estimate.method != "profile" and not self._is_on_boundary:
             with suppress(ConvergenceError):
                 if (gap := abs(root(self.centre).rstar)) > 1.0:
                     warnings.warn(
@@ -84,7 +84,7 @@ class Scalar:
 
     def test(self, value: float) -> "Test":
         null, interest = self.interest.working(value), self.interest
-        statistics = self.wald(null), self.r(null), self.covariance.df
+        statistics = self.wald(null), self.r(null), self.covariance.df, self.covariance.ratio_df
         return Test(interest.name, float(value), interest.declared(self.centre), *statistics, _scalar=self)
 
     @property
@@ -94,7 +94,7 @@ class Scalar:
     @property
     def _is_full(self) -> bool:
         """Whether the first-order statistics come from the likelihood that r* adjusts."""
-        return self.is_ordinary and not self.full.estimate.boundary
+        return self.is_ordinary and self.full.estimate.held is self.full.surface and not self.full.estimate.boundary
 
     @cached_property
     def _root(self) -> SignedRoot | None:
@@ -112,7 +112,7 @@ class Scalar:
 
     @cached_property
     def _rescaling(self) -> float:
-        if self.is_ordinary and self.covariance.kind == "model":
+        if self._is_full and self.covariance.kind == "model":
             return 1.0
         return self._error(curvature_covariance(self.full.estimate)) / self.se
 
@@ -168,7 +168,7 @@ class Test(ParameterTest):
     def summary(self) -> pd.DataFrame:
         """Each ``statistic``, the ``lower_tail`` of the estimate that it gives, and its two-sided ``pvalue``."""
         adjusted = self._adjusted
-        rows = {name: (getattr(self, name), self.df) for name in ("wald", "score", "r")}
+        rows = {name: (getattr(self, name), self.df) for name in ("wald", "score")} | {"r": (self.r, self.r_df)}
         rows["rstar"] = adjusted.rstar, math.inf
         table = {name: (z, lower_tail(z, df), two_sided(z, df)) for name, (z, df) in rows.items()}
         tail = adjusted.lugannani_rice

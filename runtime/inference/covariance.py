@@ -11,11 +11,13 @@ from ..data.sample import Sample
 from ..errors import ConvergenceError, DataError, OptionError, StratalikWarning
 from ..estimation.estimate import Estimate
 from ..estimation.options import ENOUGH_GROUPS, Options
+from ..estimation.restricted import Gaussian
 from ..kernels.layout import SCORE
 from ..matrices import inverse, is_positive_definite, outer_sum, summed
 from ..remote import add, mapped, pieces_of, pooled
 from ..wording import counted, listed
 from .effects import Effects
+from .studies import robust_matrix
 
 _GROUPS_AT_ONCE = 4_096  # so that no copy is made of them all
 
@@ -28,11 +30,28 @@ class Covariance:
     is_adjusted: bool = False  # whether each group was corrected for its leverage
     df: float = math.inf  # finite if tests and intervals use a t distribution
     floor: np.ndarray | float = 0.0  # what was added to each variance that the groups cannot measure
+    ratio_at_end: float = 1.0  # what rescales the likelihood ratio of a parameter that is at an end of its range
+
+    @property
+    def ratio_df(self) -> float:
+        """The same for a likelihood ratio, which by itself allows for the error in a model's own variance."""
+        return math.inf if self.kind == "model" else self.df
 
 
 def covariance(estimate: Estimate, options: Options) -> Covariance:
+    if isinstance(estimate.held, Gaussian) and not options.wants_sandwich(estimate.problem.sample):
+        return _of_studies(estimate, options.vcov == "auto" and options.method in ("auto", "corrected"))
     found = _plain_covariance(estimate, options)
     return found if options.vcov == "model" else allowing_for_spikes(estimate, found)
+
+
+def _of_studies(estimate: Estimate, widened: bool) -> Covariance:
+    matrix, ratio = robust_matrix(estimate, widened)
+    if not widened:
+        return Covariance("model", matrix, "model-based, from the expected information", ratio_at_end=ratio)
+    df = int(estimate.problem.sample.sizes.sum()) - estimate.problem.parameters.leading
+    description = f"modified Knapp-Hartung, with a t distribution on {counted(df, 'degree')} of freedom"
+    return Covariance("model", matrix, description, df=df, ratio_at_end=ratio)
 
 
 def allowing_for_spikes(estimate: Estimate, found: Covariance) -> Covariance:
@@ -65,7 +84,9 @@ def _plain_covariance(estimate: Estimate, options: Options) -> Covariance:
             "only for its mean. That needs a sandwich covariance, and cannot go with vcov='model'."
         )
     if not (options.wants_sandwich(sample) or sample.is_fractional):
-        if estimate.method != "projected":
+        # With a statistic on few degrees of freedom, a likelihood is ragged even close to the plug-in that it holds.
+        is_ragged = estimate.problem.model.statistic and not estimate.solved_held and options.vcov == "auto"
+        if estimate.method != "projected" and not is_ragged:
             return Covariance("model", curvature_covariance(estimate), "model-based, from the curvature")
         matrix = inverse(estimate.solution.information)  # under the model, a projected score's slope is its variance
         return Covariance("model", (matrix + matrix.T) / 2, "model-based, from the slope of the score")

@@ -13,7 +13,7 @@ from ..estimation.estimate import Estimate
 from ..estimation.frames import effect_channels
 from ..estimation.several_effects import stratum_effects
 from ..remote import pooled
-from ..rows import Values, evaluate
+from ..rows import Values, evaluate, log_likelihood
 
 
 def second(derivatives: dict[str, np.ndarray], a: int, b: int) -> np.ndarray:
@@ -91,7 +91,7 @@ class Effects:
     def derivatives(self) -> dict[str, np.ndarray]:
         """Those of each row's log-density, which vanish where the effect is infinite."""
         channels, is_finite = finite(self.fitted)
-        found = evaluate(self.model, "log_density", self.sample.columns, channels, self.sample.y)
+        found = log_likelihood(self.model, self.sample.columns, channels, self.sample.y)
         return {name: np.where(is_finite, values, 0.0) for name, values in found.items()}
 
     @cached_property

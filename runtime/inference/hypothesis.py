@@ -37,6 +37,7 @@ class ParameterTest:
     wald: float
     r: float  # the signed root of the likelihood-ratio statistic
     df: float = math.inf  # finite if the statistics are referred to a t distribution
+    r_df: float = math.inf
 
     @property
     def wald_pvalue(self) -> float:
@@ -44,7 +45,7 @@ class ParameterTest:
 
     @property
     def r_pvalue(self) -> float:
-        return two_sided(self.r, self.df)
+        return two_sided(self.r, self.r_df)
 
     def __repr__(self) -> str:
         return (

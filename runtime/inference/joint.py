@@ -28,27 +28,33 @@ class JointTest:
     wald: float
     lr: float | None = None  # rescaled to the covariance in use
     df_denominator: float = math.inf  # finite if each statistic over ``df`` is referred to an F distribution
+    df_ratio: float = math.inf  # the same for ``lr``
 
     @property
     def wald_pvalue(self) -> float:
-        return self._pvalue(self.wald)
+        return self._pvalue(self.wald, self.df_denominator)
 
     @property
     def lr_pvalue(self) -> float | None:
-        return None if self.lr is None else self._pvalue(self.lr)
+        return None if self.lr is None else self._pvalue(self.lr, self.df_ratio)
 
-    def _pvalue(self, statistic: float) -> float:
-        if self.df_denominator == math.inf:
+    def _pvalue(self, statistic: float, denominator: float) -> float:
+        if denominator == math.inf:
             return float(chdtrc(self.df, statistic))
-        return float(fdtrc(self.df, self.df_denominator, statistic / self.df))
+        return float(fdtrc(self.df, denominator, statistic / self.df))
 
     def __repr__(self) -> str:
-        tail = "" if self.df_denominator == math.inf else f", from F({self.df}, {self.df_denominator:g})"
         shown = dict.fromkeys(self.restrictions)
         lines = [f"Test of {', '.join(shown)}"]
-        for name, value in (("Wald", self.wald), ("likelihood ratio", self.lr)):
+        for name, value, below in (
+            ("Wald", self.wald, self.df_denominator),
+            ("likelihood ratio", self.lr, self.df_ratio),
+        ):
             if value is not None:
-                lines.append(f"  {name:16}  chi2({self.df}) = {value:8.4f}   p = {self._pvalue(value):.4g}{tail}")
+                tail = "" if below == math.inf else f", from F({self.df}, {below:g})"
+                lines.append(
+                    f"  {name:16}  chi2({self.df}) = {value:8.4f}   p = {self._pvalue(value, below):.4g}{tail}"
+                )
         return "\n".join(lines)
 
 
@@ -70,12 +76,14 @@ def joint_test(estimate: Estimate, covariance: Covariance, null: Quantities) -> 
     """
     test = wald_test(estimate.psi, covariance, null)
     if test.wald < 1e-6:  # the two agree here, and the difference of log-likelihoods is mostly rounding
-        return replace(test, lr=test.wald)
+        return replace(test, lr=test.wald, df_ratio=covariance.ratio_df)
     curvature = curvature_covariance(estimate)
     at, jacobian = _restricted(estimate, curvature, null)
     step = jacobian @ curvature @ at.score
     robust, naive = (step @ inverse(jacobian @ matrix @ jacobian.T) @ step for matrix in (covariance.matrix, curvature))
-    return replace(test, lr=float(2.0 * max(estimate.peak.loglik - at.loglik, 0.0) * robust / naive))
+    return replace(
+        test, lr=float(2.0 * max(estimate.peak.loglik - at.loglik, 0.0) * robust / naive), df_ratio=covariance.ratio_df
+    )
 
 
 def _is_singular(matrix: np.ndarray) -> bool:

@@ -139,7 +139,9 @@ class SignedRoot:
     @cached_property
     def ratio(self) -> float:
         """What the fall in the log-likelihood is multiplied by."""
-        return 1.0 if self._is_pinned else float(self._column[self.j] / self.covariance.matrix[self.j, self.j])
+        if self._is_pinned:
+            return self.covariance.ratio_at_end
+        return float(self._column[self.j] / self.covariance.matrix[self.j, self.j])
 
     def _root(self, constrained: Evaluation) -> float:
         gap = self.estimate.psi[self.j] - constrained.psi[self.j]

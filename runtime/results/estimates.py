@@ -50,7 +50,7 @@ class Estimates(Coefficients):
     @property
     def nstrata(self) -> int:
         """The number of strata used."""
-        return 0 if self._problem.sample.is_ordinary else self._problem.design.strata
+        return self._problem.design.strata if self._problem.sample.strata.name else 0
 
     @property
     def plug_in(self) -> pd.Series | None:

@@ -10,23 +10,23 @@ from typing import Any
 import pandas as pd
 
 from ..errors import ConvergenceError, GenerationError
-from ..estimation.estimate import maximum_likelihood
+from ..estimation.boundary import within_range
+from ..estimation.estimate import Estimate, maximum_likelihood
+from ..estimation.restricted import Gaussian, gaussian
 from ..inference.partial_effects import partial_effects
 from ..inference.ratios import ratio_name
 from . import saved
 from .curves import Curves
 from .hypotheses import Hypotheses
 from .layout import write_text
+from .meta import Meta
 from .pivots import Pivots
 from .plots import plot_intervals
-from .predictions import Predictions
 from .record import Record, record
-from .replicates import Replicates
-from .reports import Reports
 from .summary import Summary
 
 
-class Fit(Pivots, Curves, Hypotheses, Predictions, Replicates, Reports):
+class Fit(Pivots, Curves, Hypotheses, Meta):
     """Estimates and inference, under statsmodels' names. Print ``summary()`` for an overview."""
 
     def partial_effects(self, alpha: float = 0.05) -> pd.DataFrame:
@@ -48,7 +48,7 @@ class Fit(Pivots, Curves, Hypotheses, Predictions, Replicates, Reports):
         if not compare:
             return self._summary(alpha)
         try:
-            return self._summary(alpha, replace(self, _estimate=maximum_likelihood(self._problem)).params)
+            return self._summary(alpha, replace(self, _estimate=self._uncorrected).params)
         except ConvergenceError as error:
             return self._summary(alpha, None, [f"Maximum likelihood cannot be shown. {error}"])
 
@@ -60,9 +60,17 @@ class Fit(Pivots, Curves, Hypotheses, Predictions, Replicates, Reports):
         table = self.effects if effects and not self._problem.sample.is_ordinary else None
         write_text(path, saved.to_json(self, self.dropped, table))
 
+    @property
+    def _uncorrected(self) -> Estimate:
+        problem = self._problem
+        if isinstance(self._estimate.held, Gaussian):  # which may be on the boundary where this fit is not
+            return within_range(lambda held, _: gaussian(held, "profile"), replace(problem, pinned={}), self._options)
+        return maximum_likelihood(problem)
+
     @cached_property
     def _record(self) -> Record:
-        return record(self)
+        found = record(self)
+        return replace(found, notes=(*found.notes, *self._on_the_studies()))
 
     @cached_property
     def _ratio(self) -> str | None:

@@ -33,7 +33,8 @@ class Pivots(Estimates):
         A Wald interval for a bounded parameter is made on the log or logit scale, so it stays within the bounds.
         """
         require_choice("method", method, ("wald", "likelihood", *_VERSIONS, "exact"))
-        z = critical_value(alpha, math.inf if method in _VERSIONS else self._covariance.df)
+        df = self._covariance.ratio_df if method == "likelihood" else self._covariance.df
+        z = critical_value(alpha, math.inf if method in _VERSIONS else df)
 
         def limits(scalar: Scalar) -> Sequence[float]:
             if method == "exact":

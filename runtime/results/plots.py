@@ -33,15 +33,9 @@ def plot_intervals(
     ax.set_yticks(range(len(names)), map(as_text, names))
     ax.set_ylim(len(names) - 0.5, -0.5)
     if logarithmic:
-        from matplotlib.ticker import LogLocator, MaxNLocator
-
-        ax.set_xscale("log")
-        span = np.ptp(np.log10(ax.get_xlim()))
-        ax.xaxis.set_major_locator(MaxNLocator(6) if span < 0.8 else LogLocator(subs=(1, 2, 5) if span < 3 else (1,)))
-        ax.xaxis.set_major_formatter("{x:g}")
-        ax.minorticks_off()
+        use_ratio_axis(ax)
     kinds = " or ".join(dict.fromkeys(str(table.columns[0]) for table in tables.values()))
-    ax.set_xlabel(_title(kinds, alpha))
+    ax.set_xlabel(axis_title(kinds, alpha))
     if len(tables) > 1:
         ax.legend(lines, map(as_text, tables), loc="lower left", bbox_to_anchor=(0, 1), ncols=4, frameon=False)
     return ax
@@ -53,14 +47,14 @@ def plot_strata(table: pd.DataFrame, alpha: float, given: Any) -> Any:
     finite = np.flatnonzero(np.isfinite(values))
     order = finite[np.argsort(values.to_numpy()[finite], kind="stable")]
     if order.size <= _NAMED_STRATA:
-        labels = [", ".join(map(str, label)) if isinstance(label, tuple) else label for label in values.index[order]]
+        labels = list(map(label_of, values.index[order]))
         ax = plot_intervals({"": table.iloc[order].set_axis(labels)}, alpha, False, given, null=False)
     else:
         ranks = np.unique(np.linspace(0, order.size - 1, _DRAWN_STRATA).round().astype(int))
         ax, shown = axes(given), table.iloc[order[ranks]]
         ax.vlines(ranks + 1, shown["lower"], shown["upper"], color="0.8", linewidth=0.8)
         ax.plot(ranks + 1, shown[name], ".", markersize=3)
-        ax.set(xlabel="Strata in order", ylabel=_title(name, alpha))
+        ax.set(xlabel="Strata in order", ylabel=axis_title(name, alpha))
     if hidden := len(values) - order.size:
         ax.set_title(
             f"Not shown: {counted(hidden, 'stratum', 'strata')} with no finite effect", loc="left", size="small"
@@ -68,5 +62,19 @@ def plot_strata(table: pd.DataFrame, alpha: float, given: Any) -> Any:
     return ax
 
 
-def _title(name: str, alpha: float) -> str:
+def use_ratio_axis(ax: Any) -> None:
+    from matplotlib.ticker import LogLocator, MaxNLocator
+
+    ax.set_xscale("log")
+    span = np.ptp(np.log10(ax.get_xlim()))
+    ax.xaxis.set_major_locator(MaxNLocator(6) if span < 0.8 else LogLocator(subs=(1, 2, 5) if span < 3 else (1,)))
+    ax.xaxis.set_major_formatter("{x:g}")
+    ax.minorticks_off()
+
+
+def label_of(stratum: Any) -> Any:
+    return ", ".join(map(str, stratum)) if isinstance(stratum, tuple) else stratum
+
+
+def axis_title(name: str, alpha: float) -> str:
     return as_text(f"{name[:1].upper()}{name[1:]}, with {100 * (1 - alpha):g}% interval")

@@ -9,9 +9,11 @@ import numpy as np
 import pandas as pd
 
 from ..errors import OptionError
+from ..estimation.statistic import posed
 from ..inference.effect_law import EffectLaw, effect_law
 from ..remote import pieces_of, refuse
 from ..simulation.from_fit import responses
+from ..simulation.paths import with_statistic
 from ..simulation.study import remaining_bias
 from .estimates import Estimates
 
@@ -22,10 +24,12 @@ class Replicates(Estimates):
 
         Several effects a stratum, and the effect of a model that declares a lag outside its predictor, stay at their
         estimates, and a stratum that was set aside for lack of one keeps its responses. Under censoring with a
-        column of events, the result is a table of the two.
+        column of events, or with a ``Statistic``, the result is a table of the two.
         """
-        sample = self._problem.sample
-        drawn = pd.Series(next(self._responses(seed)), sample.frame.index, name=sample.response)
+        sample, path = self._problem.sample, next(self._responses(seed))
+        if path.ndim > 1:
+            return with_statistic(posed(self._problem).model, sample, path, sample.frame.index)
+        drawn = pd.Series(path, sample.frame.index, name=sample.response)
         if sample.censored is None:
             return drawn
         return sample.censored.as_data(

@@ -50,8 +50,9 @@ def summarise(
     (header, *rows), notes, facts = table(list(tidy["term"]), columns), [*remarks, *fit.notes], _facts(fit)
     width = len(header)
     half = (width - 3) // 2
+    kind = "Stratified" if fit.strata else "Maximum" if fit.method == "profile" else "Restricted"
     lines = [
-        f"{'Stratified' if fit.strata else 'Maximum'} Likelihood Results".center(width).rstrip(),
+        f"{kind} Likelihood Results".center(width).rstrip(),
         "=" * width,
         *(f"{a} {b:>{half - len(a) - 1}}   {c} {d:>{width - half - len(c) - 4}}" for a, b, c, d in facts),
         "=" * width,

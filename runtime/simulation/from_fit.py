@@ -8,6 +8,7 @@ import numpy as np
 from ..estimation.effects import absorbed, channels_at, maximising_effects
 from ..estimation.methods import Estimate
 from ..estimation.passes import membership
+from ..estimation.statistic import Known, estimated_effects
 from ..inference.effect_law import EffectLaw
 from ..inference.sampling import Law
 from ..kernels.layout import MIXTURE, MODE, Space
@@ -27,6 +28,11 @@ def responses(found: Estimate, law: Callable[[], EffectLaw], seed: int | None) -
     such weight, the effects stay at their maxima.
     """
     problem, psi, rng = found.problem, found.psi, generator(seed)
+    if isinstance(problem, Known):  # the statistic's own values are taken as the truth
+        whole = problem.whole
+        channels = channels_at(whole, psi, estimated_effects(whole))
+        while True:
+            yield draw_paths(whole.model, whole.sample, psi, channels, rng)[0]
     has_law = (
         problem.kernel("integrated_tied") and not problem.has_several_effects and "lag" not in problem.model.supplied
     )

@@ -16,7 +16,7 @@ from ..estimation.effects import row_channels
 from ..estimation.problem import parameters_of
 from ..support import REAL, Support
 from ..wording import listed, quoted
-from .paths import draw_paths
+from .paths import draw_paths, with_statistic
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,14 @@ class Truth:
         by_name = effects if isinstance(effects, Mapping) and effects.keys() <= supports.keys() else {"effect": effects}
         if effects is None:
             by_name = {}
+        if (
+            statistic := model.statistic
+        ) and statistic.known:  # the column holds the true values, unless they are given
+            if statistic.is_exact(sample.columns) and statistic.effect in by_name:
+                raise OptionError(
+                    f"With no {statistic.size!r}, {statistic.effect!r} is known. Leave it out of effects."
+                )
+            by_name = {statistic.effect: sample.means(sample.columns[statistic.column]), **by_name}
         if by_name.keys() != supports.keys():
             wanted = f"a dict with the keys {listed(supports)}" if supports.keys() != {"effect"} else "given"
             raise OptionError(f"effects must be {wanted if supports else 'left out, since there are no strata'}.")
@@ -71,6 +79,10 @@ class Truth:
     def in_data(self, y: np.ndarray) -> pd.Series | pd.DataFrame:
         """Drawn responses in every row of the data. A row that is conditioned on keeps its own, and others are NaN."""
         kept, values = self.sample.kept, np.full(len(self.given), np.nan)
+        if y.ndim > 1:
+            places = pd.RangeIndex(values.size)
+            table = with_statistic(self.model, self.sample, y, places if kept is None else places[kept])
+            return table.reindex(places).set_axis(self.given.index)
         if self.sample.lag:
             values[:] = self.given
         values[rows := slice(None) if kept is None else kept] = y

@@ -1,9 +1,11 @@
 """Responses for every row of a sample, in order of time where there is a lag."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ..compiled import CompiledModel
 from ..data.sample import Sample
@@ -63,7 +65,10 @@ def draw_paths(
     rng: np.random.Generator,
     paths: int = 1,
 ) -> np.ndarray:
-    """One row for each path. A channel may have one too. Where the predictor is NaN, the response is kept."""
+    """One row for each path. A channel may have one too. Where the predictor is NaN, the response is kept.
+
+    If a statistic is drawn too, each path has two rows: the responses and then that.
+    """
     y, is_known = np.tile(sample.y, (paths, 1)), np.isfinite(np.atleast_2d(channels[0])[0])
     for rows in generations(sample):
         if (rows := rows[is_known[rows]]).size:
@@ -71,4 +76,24 @@ def draw_paths(
             y[:, rows] = Law(model, columns, moved).sample(rng).reshape(paths, -1)
     if not (np.abs(y) < (2.0**52 if model.response.integer else 1e150)).all():
         raise ConvergenceError(f"Responses drawn from the {model.name} model at these parameters grow without bound.")
+    if (statistic := model.statistic) and not statistic.is_exact(sample.columns):
+        columns, moved, _ = lagged_rows(sample, psi, channels, y)
+        law = Law(statistic.law, {name: columns[name] for name in statistic.law.columns}, [moved[statistic.channel]])
+        return np.stack(
+            [y, np.where(is_known, law.sample(rng).reshape(paths, -1), sample.columns[statistic.column])], 1
+        )
     return y if sample.censored is None else sample.censored.recorded(y)
+
+
+def redrawn(model: CompiledModel, sample: Sample, path: np.ndarray) -> Sample:
+    """The sample with one of those paths as its data."""
+    if path.ndim == 1 or model.statistic is None:
+        return sample.with_response(path)
+    return replace(sample.with_response(path[0]), columns=sample.columns | {model.statistic.column: path[1]})
+
+
+def with_statistic(model: CompiledModel, sample: Sample, path: np.ndarray, index: pd.Index) -> pd.DataFrame:
+    """A path of two rows, under the names that the data have for them."""
+    assert model.statistic is not None
+    source = (sample.roles.columns or {})[model.statistic.column]
+    return pd.DataFrame(path.T, index, [sample.response, source if isinstance(source, str) else model.statistic.column])

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
+from scipy.special import ndtri, stdtr
 
 from ..compiled import CompiledModel
 from ..data.sample import Sample
@@ -18,13 +18,14 @@ from ..errors import ConvergenceError, DataError, OptionError, StratalikWarning
 from ..estimation.methods import Estimate, estimate
 from ..estimation.options import Options
 from ..estimation.problem import Problem, parameters_of
+from ..estimation.statistic import posed
 from ..inference.covariance import Covariance, covariance
 from ..inference.hypothesis import critical_value
 from ..inference.likelihood_ratio import SignedRoot
 from ..progress import progress
 from ..remote import spread_over
 from .from_values import Truth
-from .paths import generator
+from .paths import generator, redrawn
 
 _BATCH_ROWS, _LARGEST_BATCH = 200_000, 50  # samples are drawn together, and each batch has its own seed
 
@@ -86,7 +87,7 @@ class Trial:
         """The estimates and the pivots, by method and parameter."""
         found = np.full((2, len(self.methods), len(self.tested)), np.nan)
         with suppress(*failures):
-            problem = Problem.of(self.model, self.sample.with_response(y), self.threads)
+            problem = Problem.of(self.model, redrawn(self.model, self.sample, y), self.threads)
             for m, options in enumerate(self.methods.values()):
                 with suppress(*failures):
                     fit = estimate(problem, options)
@@ -98,9 +99,9 @@ class Trial:
 
     def _pivots(self, fit: Estimate, variance: Covariance) -> Any:
         if self.by_likelihood:
-            return [SignedRoot(fit, variance, j)(self.psi[j]) for j in self.tested]
+            return _as_normal([SignedRoot(fit, variance, j)(self.psi[j]) for j in self.tested], variance.ratio_df)
         with np.errstate(divide="ignore"):
-            return ((fit.psi - self.psi) / np.sqrt(np.diag(variance.matrix)))[self.tested]
+            return _as_normal(((fit.psi - self.psi) / np.sqrt(np.diag(variance.matrix)))[self.tested], variance.df)
 
     def study(self, results: Iterable[np.ndarray]) -> Study:
         parameters, values = parameters_of(self.model, self.sample), np.array(list(results))
@@ -108,6 +109,11 @@ class Trial:
         columns = pd.MultiIndex.from_product([list(self.methods), names], names=["method", "parameter"])
         tables = (pd.DataFrame(values[:, part].reshape(len(values), -1), columns=columns) for part in (0, 1))
         return Study(pd.Series(parameters.declared(self.psi), list(parameters.names)), *tables)
+
+
+def _as_normal(pivot: Any, df: float) -> Any:
+    """The normal quantile of a t statistic's tail probability."""
+    return pivot if df == np.inf else np.copysign(ndtri(stdtr(df, -np.abs(pivot))), pivot)
 
 
 def require_replications(replications: int) -> None:
@@ -146,7 +152,7 @@ def run_study(truth: Truth, trial: Trial, replications: int, seed: int | None, p
 
 def remaining_bias(found: Estimate, options: Options, samples: Iterable[np.ndarray], replications: int) -> pd.DataFrame:
     require_replications(replications)
-    problem, options = found.problem, replace(options, selected=True) if found.selected else options
+    problem, options = posed(found.problem), replace(options, selected=True) if found.selected else options
     sample = (problem.varying or problem).sample
     tested = list(range(found.psi.size))
     threads, results = options.thread_count if options.client is None else 1, []

@@ -1,0 +1,121 @@
+"""Models with a second observation in each row, which tells of an effect. Where it is exact, the effect is known."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from ..compiled import Statistic
+from ..errors import DataError, OptionError
+from ..remote import pieces_of, refuse
+from ..rows import evaluate
+from .boundary import within_range
+from .estimate import Estimate
+from .frames import effect_channels
+from .options import Options
+from .problem import Problem
+from .restricted import Gaussian, Noise, gaussian, scanned
+
+Estimator = Callable[[Problem, Options], Estimate]
+
+_OF_THE_INTEGRAL = ("plug_in", "integration", "weight_function")
+
+
+@dataclass(frozen=True)
+class Known(Problem):
+    """A problem in which an effect is taken to equal its statistic."""
+
+    whole: Problem = field(kw_only=True)
+
+
+def posed(problem: Problem) -> Problem:
+    return problem.whole if isinstance(problem, Known) else problem
+
+
+def with_statistic(problem: Problem, options: Options, by_kernels: Estimator) -> Estimate:
+    """``by_kernels`` is how any other model is fitted."""
+    if pieces_of(problem):
+        refuse()
+    statistic, sample = _statistic(problem), problem.sample
+    is_exact, has_noise = statistic.is_exact(sample.columns), "noise" in problem.model.functions
+    column, size = (_label(problem, name) for name in (statistic.column, statistic.size))
+    is_plain = options.start is None and not any(map(options.sets, _OF_THE_INTEGRAL))
+    method, reason = options.method, ""
+    if method == "auto" and has_noise and is_plain:
+        method, reason = ("reml", "") if is_exact else ("corrected", "it is unbiased however small the studies")
+    if method == "corrected" and (is_exact or not has_noise):
+        raise OptionError(f"method='corrected' is for variances with degrees of freedom, which {column} lacks here.")
+    if not (is_exact or method in ("reml", "corrected")):
+        if sample.is_ordinary:
+            raise DataError(
+                f"That method has a {statistic.effect} for each stratum, so end the formula with '|' and the column "
+                "that names them."
+            )
+        return by_kernels(problem, options)
+    if has_noise and not (is_plain and method in ("profile", "reml", "corrected")):
+        raise OptionError(
+            f"With no column {size!r}, {column!r} is taken as known and there is no {statistic.effect} to integrate "
+            "out. Use method 'auto', 'reml' or 'profile', with no start."
+        )
+    known = as_known(problem)
+    if not has_noise or (method == "profile" and sample.weights is not None):
+        return by_kernels(known, options)
+    noise = noise_of(problem) if method == "corrected" else None
+    return replace(within_range(lambda held, _: gaussian(held, method, noise), known, options), reason=reason)
+
+
+def _statistic(problem: Problem) -> Statistic:
+    assert problem.model.statistic is not None
+    return problem.model.statistic
+
+
+def _label(problem: Problem, name: str | None) -> str | None:
+    source = (problem.sample.roles.columns or {}).get(name or "")
+    return source if isinstance(source, str) else name
+
+
+def as_known(problem: Problem) -> Problem:
+    """The same rows with the effect equal to its statistic. Strata that are left with no effect only name the rows."""
+    statistic, sample = _statistic(problem), problem.sample
+    if (model := statistic.known) is None:
+        raise OptionError(f"The {problem.model.name} model never takes {statistic.effect} as known. Leave method out.")
+    sample = replace(sample, columns={name: sample.columns[name] for name in model.columns})
+    if not (model.effects or model.predictor == "effect"):
+        if (repeated := np.flatnonzero(sample.strata.sizes > 1)).size:
+            raise DataError(
+                f"The {model.name} model takes one row for each stratum, but there are more in "
+                f"{sample.strata.describe(repeated)}. If those are related, leave out the '|' and pass "
+                f"cluster={sample.strata.name!r}."
+            )
+        sample = replace(sample, formula=replace(sample.formula, strata=()))
+    return Known(**vars(Problem.of(model, sample, problem.design.threads)), whole=problem)
+
+
+def noise_of(problem: Problem) -> Noise:
+    sample, column = problem.sample, _statistic(problem).column
+    found = evaluate(problem.model, "noise", sample.columns, [0.0] * problem.model.channels)
+    repeats = np.ones(sample.y.size) if sample.frequencies is None else sample.frequencies
+    return Noise(column, sample.columns[column], found["shape"], found["loading"], repeats)
+
+
+def estimated_effects(problem: Problem) -> np.ndarray:
+    """One row for each stratum, with the statistic's effect at the mean of its estimates and any other at zero."""
+    statistic, sample = _statistic(problem), problem.sample
+    effects = np.zeros((len(sample.strata.labels), len(owners := effect_channels(problem))))
+    working = problem.model.effects[statistic.effect].working(sample.means(sample.columns[statistic.column]))
+    effects[:, owners.index(statistic.channel)] = working
+    return effects
+
+
+def seeded(problem: Problem) -> Problem:
+    """Start the searches from the model with the variances known, since zero may be in quite other units."""
+    if "noise" in problem.model.functions and "pooled" not in problem.memo:
+        sample, model = problem.sample, _statistic(problem).known
+        assert model is not None
+        columns = {name: sample.columns[name] for name in model.columns}
+        rows = replace(sample, formula=replace(sample.formula, strata=()), columns=columns)
+        objective = Gaussian(replace(problem, model=model, sample=rows, pinned={}), "profile")
+        problem.memo["pooled"] = objective(scanned(objective))
+        if problem.pilot is not None:
+            problem.pilot.memo["pooled"] = problem.memo["pooled"]
+    return problem
