@@ -130,6 +130,7 @@ def test_categories_are_agreed(both):
     data = rich("binomial")
     there, here = both(ordered_probit, "y ~ x1 | id", data.assign(y=data.y // 2))
     assert_same_table(there.partial_effects(), here.partial_effects())
+    both(multinomial_logit, "y ~ x1 | id", data.assign(y=data.y // 2))
     rare = data.assign(y=np.where((data.id == 3) & (data.t == 0), "d", data.y.map(dict(enumerate("aabcc")))))
     there, here = both(multinomial_logit, "y ~ 1", rare)
     assert list(there.categories) == list("abcd")

@@ -293,6 +293,7 @@ def test_a_sample_without_its_constant_strata_is_noticed():
         (lambda d: d.assign(y=(d.y > 1) + d.id % 2), {}, IdentificationError, "both below and above 1"),
         (lambda d: d.assign(x2=d.y == 3), {}, InfiniteEstimateError, "'x2' towards infinity"),
         (lambda d: d.assign(x2=d.groupby("id").y.shift()), {}, OptionError, "lagged response 'x2'"),
+        (lambda d: pd.concat([d.assign(id=0)] * 600), {}, DataError, "the limit is 125,000"),
         (lambda d: d, {"method": "conditional"}, OptionError, "no conditional"),
         (lambda d: d, {"method": "orthogonal"}, OptionError, "no orthogonal effect"),
     ],

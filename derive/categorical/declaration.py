@@ -105,9 +105,10 @@ class Categorical(Declaration):
             [symbol for symbol in symbols if type(symbol) is kind] for kind in (Categories, Predictor, Parameter)
         )
         if len(responses) != 1 or len(predictors) != 1 or len(parameters) + 2 != len(symbols):
+            found = ", ".join(f"{type(symbol).__name__}({symbol.name!r})" for symbol in symbols)
             raise DeclarationError(
                 f"Model {name!r} needs one Categories symbol and one Predictor, and beside them takes only "
-                f"Parameter symbols. It has {', '.join(f'{type(symbol).__name__}({symbol.name!r})' for symbol in symbols)}."
+                f"Parameter symbols. It has {found}."
             )
         entries = expression.atoms(Entry)
         vectors = tuple(symbol for symbol in symbols if Entry(symbol, *responses) in entries)

@@ -11,7 +11,7 @@ import pandas as pd
 from scipy.special import logit
 
 from ..compiled import RowFunction
-from ..errors import IdentificationError, OptionError
+from ..errors import DataError, IdentificationError, OptionError
 from ..kernels.layout import Point, Shard, Space, Weight
 from ..parameters import Parameters
 from ..rows import RowTable, Values
@@ -22,6 +22,8 @@ from .model import CategoricalModel
 
 if TYPE_CHECKING:
     from ..data.sample import Sample
+
+MOST_CELLS = 500_000  # rows times categories in one stratum; each takes about 3 kB
 
 _TILED = 5.4  # the units that a fitted weight's narrow components span
 
@@ -105,6 +107,12 @@ class Cumulative(CategoricalModel):
 
     def require_estimable(self, sample: "Sample") -> None:
         super().require_estimable(sample)
+        if (longest := int(sample.strata.sizes.max())) * len(self.labels) > MOST_CELLS:
+            raise DataError(
+                f"A stratum of {sample.strata.name!r} has {longest:,} rows, and with {len(self.labels)} categories the "
+                f"limit is {MOST_CELLS // len(self.labels):,}. Strata so long need no correction, so leave out the '|' "
+                f"and add C({sample.strata.name}) to the terms."
+            )
         for c in range(1, len(self.labels) - 1) if sample.has_effect else ():
             if not (sample.strata.any(sample.y < c) & sample.strata.any(sample.y > c)).any():
                 raise IdentificationError(

@@ -7,10 +7,8 @@ from typing import Any
 import pandas as pd
 
 from ..data import frames
-from ..data.formula import Formula, parse
-from ..data.sample import Roles
+from ..data.formula import parse
 from ..errors import OptionError
-from ..estimation.options import Options
 from ..fitter import Fitter
 from ..results.fit import Fit
 from ..simulation.from_values import Truth
@@ -56,13 +54,6 @@ class CategoricalFitter(Fitter):
     @property
     def _truth(self) -> type[Truth]:
         return OddsTruth if isinstance(self.model, Odds) else Truth
-
-    def _fit(self, formula: Formula, data: Any, roles: Roles, options: Options) -> Fit:
-        if options.client is not None:
-            raise OptionError(
-                f"The {self.model.name} model is fitted in this process, on threads, so leave client out."
-            )
-        return super()._fit(formula, data, roles, options)
 
     def _own(self, fit: Fit) -> Fit:
         return (OddsFit if isinstance(self.model, Odds) else CumulativeFit)(

@@ -1,6 +1,7 @@
 """A compiled model whose categories are read from the data."""
 
 import ast
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Self
@@ -120,6 +121,8 @@ class CategoricalModel(CompiledModel):
                 f"The {self.name} model takes 2 to {MOST_CATEGORIES} categories, and {name!r} has {len(labels):,}: "
                 f"{listed(labels, 4)}."
             )
+        if len(set(map(str, labels))) < len(labels):
+            raise DataError(f"{name!r} has the same category as a number and as text: {listed(labels)}.")
         return codes, labels
 
     def decoded(self, codes: pd.Series) -> pd.Series:
@@ -161,11 +164,13 @@ def _response(term: Term, frame: pd.DataFrame) -> pd.Series:
     """A column, a numeric expression, or C(column, levels=[...]), which states the order of the categories."""
     if name := plain_column(term):
         return frame[name]
-    match ast.parse(str(term).replace("`", "'") if len(term.factors) == 1 else "0", mode="eval").body:
-        case ast.Call(ast.Name("C"), [ast.Name() | ast.Constant()], []):
+    match ast.parse(re.sub(r"`[^`]+`", "_", str(term)) if len(term.factors) == 1 else "0", mode="eval").body:
+        case ast.Call(ast.Name("C"), [ast.Name()], []):
             return frame[variables(term)[0]]
-        case ast.Call(ast.Name("C"), [ast.Name() | ast.Constant()], [ast.keyword("levels", ast.List(items))]):
+        case ast.Call(ast.Name("C"), [ast.Name()], [ast.keyword("levels", ast.List(items))]):
             column = frame[variables(term)[0]]
+        case ast.Call(ast.Name("C")):
+            raise DataError(f"Write the response {str(term)!r} with its levels listed, as in C(y, levels=['a', 'b']).")
         case _:
             return pd.Series(single(term, frame, "response"), frame.index, name=str(term))
     try:

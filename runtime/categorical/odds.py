@@ -13,6 +13,7 @@ from ..compiled import Kernel
 from ..errors import IdentificationError, OptionError
 from ..kernels.layout import Point, Shard, Space
 from ..parameters import Parameters
+from ..remote import add, mapped
 from ..rows import RowTable
 from ..simd.tables import allocate
 from ..support import REAL, Support
@@ -103,15 +104,13 @@ class Odds(CategoricalModel):
 
     def _require_comparisons(self, sample: "Sample") -> None:
         """A category is compared only with those that share its strata, and only by covariates that vary in them."""
-        strata = sample.strata
-        occurs = np.array([strata.any(sample.y == c) & sample.is_informative for c in range(len(self.labels))])
-        if (apart := connected_components(occurs @ occurs.T)[1] > 0).any():
+        strata, (shared, varied) = sample.strata, _comparisons(sample, len(self.labels))
+        if (apart := connected_components(shared)[1] > 0).any():
             raise IdentificationError(
                 f"No stratum of {strata.name!r} has {sample.response!r} both among {listed(self.labels[~apart])} and "
                 f"among {listed(self.labels[apart])}, so those cannot be compared. Fit each group by itself."
             )
-        for name, x in sample.covariates.items():
-            still = ~(occurs & strata.any(x != strata.first(x)[strata.codes])).any(axis=1)
+        for name, still in zip(sample.covariates, varied == 0, strict=True):
             if still.any() and not still.all():
                 raise IdentificationError(
                     f"Cannot estimate {name!r} for {listed(self.labels[still])}: it is constant within each stratum of "
@@ -124,6 +123,15 @@ class Odds(CategoricalModel):
                 f"The {self.name} model is fitted by method 'conditional', which is exactly free of the stratum "
                 "effects, or 'profile'. It takes no plug_in, integration or weight_function."
             )
+
+
+@mapped(add)
+def _comparisons(sample: "Sample", count: int) -> tuple[np.ndarray, np.ndarray]:
+    """How many strata have each pair of categories, and in how many of each category's a covariate varies."""
+    strata = sample.strata
+    occurs = np.array([strata.any(sample.y == c) & sample.is_informative for c in range(count)], np.float64)
+    varied = [occurs @ strata.any(x != strata.first(x)[strata.codes]) for x in sample.covariates.values()]
+    return occurs @ occurs.T, np.reshape(varied, (-1, count))
 
 
 def _run(model: Odds, method: int, shard: Shard, point: Point, space: Space, levels: np.ndarray | None = None) -> None:

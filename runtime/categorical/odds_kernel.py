@@ -254,13 +254,14 @@ def _at_effects(m: int, live: int, model: Terms, room: Room, method: int, weight
     """Write the score and add the information, with any effects at their maximum.
 
     For a conditional likelihood this is the saddlepoint approximation, and the result is its part beyond the profile.
-    Its information is the profile's times m / (m - 1), which is exact where the coefficients are zero.
+    Its information is the profile's. Where every count is given that is multiplied by m / (m - 1), which makes it exact
+    if the coefficients are zero.
     """
     count, vectors, size = len(room.live), room.vectors, 0.0
     free, height = _whiten(m, live, model, room, _LEAST_RIDGE) if method != ORDINARY else (0, 0.0)
     for t in range(m):
         size += room.repeats[t]
-    weight *= 0.5 * size / (size - 1.0) if method == CONDITIONAL else 0.5
+    weight *= 0.5 * size / (size - 1.0) if method == CONDITIONAL and model.statistics.shape[1] == count else 0.5
     _clear(vectors, 0, 2 + free)
     for i in range(free):
         room.small[-2, i] = 0.0

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
 
+from ..data.formula import variables
 from ..data.new_rows import Rows, new_rows
 from ..data.sample import Sample
 from ..estimation.estimate import Estimate
@@ -75,7 +76,8 @@ class CategoricalFit(Fit):
         It is a slope for a numeric variable, and a difference for a binary or categorical one. The columns are
         ``contrast``, ``effect``, ``se``, ``z``, ``pvalue``, ``lower`` and ``upper``.
         """
-        tables, response = self._partial_effects(alpha), self._problem.sample.response
+        tables, sample = self._partial_effects(alpha), self._problem.sample
+        response = variables(sample.formula.response)[0] if sample.response.startswith("C(") else sample.response
         labelled = [
             table.iloc[[row]].set_axis([f"{table.index[row]} on P({response} = {name})"])
             for row in range(len(tables[0]))
