@@ -90,8 +90,8 @@ class OddsFit(CategoricalFit):
         kernel = model.kernels["profile"]
         keeping = replace(kernel, run=lambda shard, *others: kernel.run(shard, *others, tables[id(shard)]))
         Objective(replace(problem, model=replace(model, kernels={"profile": keeping})), "profile").checked(self._psi)
-        offset, *covariates = problem.design.by_stratum([part.means for part in problem.design.parts]).T
-        centres = model.indices(offset.size, dict(enumerate(covariates)), offset, self._psi)
+        indices = model.indices(sample.y.size, sample.covariates, sample.offset, self._psi)
+        centres = sample.has_effect * np.column_stack([*map(sample.means, indices.T)])[problem.design.numbers]
         levels[problem.design.numbers] = problem.design.by_stratum([*tables.values()]) - centres @ model.multipliers.T
         return levels
 

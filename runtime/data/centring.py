@@ -39,17 +39,15 @@ def _remove_mean(rows: Table, m: int, column: int, size: Lanes) -> Lanes:
 
 
 @kernel
-def centre(
-    shard: Shard, has_effect: bool, offset: int, first_covariate: int, mean_array: np.ndarray, product_array: np.ndarray
-) -> None:
+def centre(shard: Shard, has_effect: bool, offset: int, first_covariate: int, product_array: np.ndarray) -> None:
     """Centre the offset and the covariates. Sum the cross-product of the latter, and the squares removed."""
-    means, products, count = table(mean_array, 0), table(product_array, 0), product_array.shape[1]
+    products, count = table(product_array, 0), product_array.shape[1]
     for block in range(shard.starts.size - 1):
         rows, m = table(shard.rows, shard.starts[block]), shard.starts[block + 1] - shard.starts[block]
         weight, size = table(shard.weights, block)[0, TOTAL_WEIGHT], _size(rows, m)
         for j in range(-1 if offset >= 0 else 0, count):
             column = first_covariate + j if j >= 0 else offset
-            means[block, 1 + j] = mean = _remove_mean(rows, m, column, size) if has_effect else splat(0.0)
+            mean = _remove_mean(rows, m, column, size) if has_effect else splat(0.0)
             if j >= 0:
                 products[count, j] += weight * size * mean * mean
             for i in range(j + 1):

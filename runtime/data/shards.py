@@ -35,7 +35,6 @@ class Part:
     strata: np.ndarray  # (blocks, LANES): the stratum in each lane, or -1
     numbers: np.ndarray  # the strata that they stand for, which include any identical ones
     places: np.ndarray | slice  # the lane for each of those, counting through the blocks
-    means: np.ndarray  # (blocks, 1 + covariates, LANES): what centring removed from the offset and the covariates
     within: np.ndarray  # (covariates, covariates): the cross-product of the centred covariates
     squares: np.ndarray  # (covariates,): the sums of squares that centring removed
     longest: int
@@ -177,19 +176,18 @@ def pack(sample: Sample, strata: np.ndarray, threads: int, shifts: Sequence[Shif
         for column, source in enumerate(sources, RESPONSE):
             if source is not None:
                 _gather(read_only(source), origins, shard.rows, column)
-        means, products = allocate(last - first, 1 + count), allocate(count + 1, count)
+        products = allocate(count + 1, count)
         longest = int(shard.starts[:2][-1])
-        part = Part(shard, lanes[first:last], *members(first, last), means, products, products, longest)
+        part = Part(shard, lanes[first:last], *members(first, last), products, products, longest)
         part = part if codes is None and sample.weights is None else part.weighted(sample.weights)
         if sample.slopes:
             detrend(part.shard, first_slope, len(sample.slopes), first_covariate, products)
             for column, predictor in enumerate(predictors[1:], first_offset + 1):  # the slopes are not in these
                 if predictor.offset is not None:
                     _gather(read_only(predictor.offset), origins, shard.rows, column)
-        centre(part.shard, sample.has_effect, first_offset, first_covariate, means, products)
+        centre(part.shard, sample.has_effect, first_offset, first_covariate, products)
         if lag and lag.position is not None:  # centring it would make the effect depend on the responses
             _gather(read_only(sample.covariates[lag.name]), origins, shard.rows, first_covariate + lag.position)
-            means[:, 1 + lag.position] = 0.0
         with np.errstate(over="ignore", invalid="ignore"):
             sums = products.sum(axis=2)
         return replace(part, within=sums[:count], squares=sums[count])

@@ -41,8 +41,9 @@ def maximising_effects(problem: Problem, psi: np.ndarray) -> np.ndarray:
 
 def absorbed(problem: Problem, psi: np.ndarray) -> np.ndarray:
     """What centring added to the effect of each stratum in the design."""
-    means = problem.design.by_stratum([part.means for part in problem.design.parts])
-    return means @ np.r_[1.0, psi[: problem.parameters.leading]]
+    sample, lag = problem.sample, problem.sample.lag
+    centred = np.where(np.arange(psi.size) == (lag.position if lag else None), 0.0, psi)  # a lag is left as it is
+    return sample.has_effect * sample.means(linear_index(sample, centred))[problem.design.numbers]
 
 
 def orthonormal(sample: Sample) -> list[np.ndarray]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..errors import ConvergenceError
 from ..kernels.layout import MIXTURE, Weight
+from ..matrices import inverse
 from ..support import REAL
 from .fitted_weight import UnderFittedWeight, even_weight
 from .newton import ESTIMATE_ONLY, PRECISE, ROUGH, Runaway, solve
@@ -30,7 +31,9 @@ def find(objective: Objective, tolerance: float = PRECISE, start: np.ndarray | N
 def _from_either_side(objective: Objective, start: np.ndarray, tolerance: float) -> list[Evaluation]:
     """Solutions with each unbounded parameter starting off zero, where a slant, say, has no information."""
     declared, found = objective.problem.model.parameters.values(), []
-    is_free = np.r_[np.zeros(start.size - len(declared), bool), np.array([support == REAL for support in declared], bool)]
+    is_free = np.r_[
+        np.zeros(start.size - len(declared), bool), np.array([support == REAL for support in declared], bool)
+    ]
     for side in (1.0, -1.0) if is_free.any() and objective.is_likelihood else ():
         with suppress(ConvergenceError):
             found.append(solve(objective, np.where(is_free, side, start), tolerance=tolerance))
@@ -56,7 +59,9 @@ def prepare(objective: Objective) -> tuple[Objective, np.ndarray, Evaluation | N
     The start solves a pilot problem if there is one, and otherwise comes from maximum likelihood.
     """
     problem, is_fitted = objective.problem, isinstance(objective, UnderFittedWeight)
-    is_plain = objective.name == ("pooled" if problem.model.effects else "profile") or problem.model.roughness == "kinked"
+    is_plain = (
+        objective.name == ("pooled" if problem.model.effects else "profile") or problem.model.roughness == "kinked"
+    )
     needs_range = is_fitted and not problem.model.is_bounded  # which must not depend on the strata that a pilot has
     if (pilot := problem.pilot) and not needs_range:
         with suppress(ConvergenceError):  # the pilot's strata may lack what the others determine
@@ -65,11 +70,8 @@ def prepare(objective: Objective) -> tuple[Objective, np.ndarray, Evaluation | N
     if is_plain:
         return objective, _scaled_start(objective), None
     start, profile = uncorrected(varying := problem.varying or problem)
-    if problem.model.is_bounded:  # the effects of a bounded response inflate every coefficient by about this
-        start, cutpoints = start.copy(), problem.sample.categorical.scaled if problem.sample.categorical else 0
-        start[: problem.parameters.leading + cutpoints] *= (
-            1.0 - 1.0 / problem.sample.sizes[varying.design.numbers].mean()
-        )
+    if problem.model.is_bounded:
+        start = _less_usual_bias(varying, start, profile)
     if objective.plug_in is not None and problem.model.effects:  # far from it, a held likelihood may not exist
         start = objective.plug_in
     if is_fitted and objective.weight.kind != MIXTURE:
@@ -79,6 +81,24 @@ def prepare(objective: Objective) -> tuple[Objective, np.ndarray, Evaluation | N
             rough = solve(replace(objective, problem=pilot), start, draft=True, tolerance=ROUGH)
             return replace(objective, weight=rough.weight), rough.psi, None
     return objective, start, profile if problem is varying else None
+
+
+def _less_usual_bias(problem: Problem, start: np.ndarray, profile: Evaluation | None) -> np.ndarray:
+    """Effects inflate a bounded response's coefficients by about one part in a stratum's rows.
+
+    They also lower that of a binary lag, which was held at zero, by about three units over the rows.
+    """
+    sample, start = problem.sample, start.copy()
+    rows, cutpoints = (
+        sample.sizes[problem.design.numbers].mean(),
+        sample.categorical.scaled if sample.categorical else 0,
+    )
+    start[: problem.parameters.leading + cutpoints] *= 1.0 - 1.0 / rows
+    if profile and sample.lag and (j := sample.lag.position) is not None and problem.model.response.upper == 1:
+        _, unit = problem.model.informative_range or (0.0, 1.0)
+        step = inverse(profile.information)[j] @ profile.score
+        start[j] = np.clip(step * (1.0 - 1.0 / rows) + 3.0 * unit / rows, -unit, unit)
+    return start
 
 
 def first_weight(problem: Problem, profile: Evaluation | None, psi: np.ndarray) -> Weight:
