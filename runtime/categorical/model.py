@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from formulaic.parser.types import Term
 
-from ..compiled import CompiledModel, Kernel, RowFunction
+from ..compiled import CompiledModel, Kernel, RowFunction, _imported
 from ..data import frames
 from ..data.formula import Formula, plain_column, variables
 from ..data.shared_coding import pooled_levels
@@ -154,10 +154,10 @@ class CategoricalModel(CompiledModel):
             )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return (type(self).sized, (self.unsized, self.labels)) if self.unsized else super().__reduce__()
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "locate_response", self.row_kernel)  # a model is pickled by this function's module
+        if self.unsized:
+            return type(self).sized, (self.unsized, self.labels)
+        function: Any = self.row_kernel
+        return _imported, (function.py_func.__module__, function.py_func.__code__.co_filename, "MODEL")
 
 
 def _response(term: Term, frame: pd.DataFrame) -> pd.Series:
