@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from formulaic import ModelSpec
+from formulaic.errors import FactorEvaluationError
 from formulaic.parser.types import Factor, Term
 from formulaic.transforms import TRANSFORMS
 from formulaic.utils.stateful_transforms import stateful_eval, stateful_transform
@@ -92,7 +93,11 @@ def _evaluated(code: str, data: pd.DataFrame, context: Mapping[str, Any], states
     """A factor's values. What its transforms learn is added to ``states``."""
 
     def evaluate(rows: pd.DataFrame, transforms: Mapping[str, Any]) -> Any:
-        return stateful_eval(code, {**TRANSFORMS, **transforms, **context, **dict(rows.items())}, {}, states, None)
+        try:
+            return stateful_eval(code, {**TRANSFORMS, **transforms, **context, **dict(rows.items())}, {}, states, None)
+        except Exception as error:  # the user's code, which formulaic reports in these words
+            cause = f"{type(error).__name__}: {error}"
+            raise FactorEvaluationError(f"Unable to evaluate factor `{code}`. [{cause}]") from error
 
     known, table = len(states), _as_table(values := evaluate(data, _POOLING))
     if len(states) > known and not pooled(repr(states), lambda found: len(set(found)) == 1):

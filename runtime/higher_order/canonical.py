@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from ..errors import ConvergenceError
+from ..remote import add, mapped
 from ..rows import Values
 from ..wording import listed
 from .climbing import Point, Split
@@ -91,6 +92,7 @@ class Canonical:
         return self.rows.evaluate("sample_slope", self.held)
 
 
+@mapped(add)
 def expected_information(rows: Rows, psi: np.ndarray) -> np.ndarray:
     """Of an ordinary model. It is the Jacobian of Skovgaard's phi where the data are drawn at ``psi`` too."""
     channels = rows.channels(psi)

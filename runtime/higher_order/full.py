@@ -10,7 +10,7 @@ from ..estimation.estimate import Estimate, maximum_likelihood
 from ..estimation.passes import Objective
 from ..estimation.problem import Problem
 from ..estimation.statistic import posed
-from ..remote import pieces_of
+from ..remote import lazily, pieces_of
 from ..wording import listed
 from .canonical import Canonical
 from .climbing import Point, Surface, climb
@@ -19,6 +19,8 @@ from .effects import OverEffects
 from .interest import Interest
 from .modes import require_one_mode
 from .profile import Profile
+
+ON_A_CLUSTER = "needs all the rows in one process, so it cannot be used with client="
 
 
 def obstacle(problem: Problem, robust: bool) -> str | None:
@@ -31,8 +33,6 @@ def obstacle(problem: Problem, robust: bool) -> str | None:
         return "is not derived for censored or truncated data"
     if model.roughness:
         return f"needs a smooth likelihood, and that of the {model.name} model is in pieces"
-    if pieces_of(sample):
-        return "needs all the rows in one process, so it cannot be used with client="
     whole = posed(problem)
     if (statistic := whole.model.statistic) and not statistic.is_exact(whole.sample.columns):
         return f"takes one observation from a row, so it cannot be used where {statistic.column!r} is random too"
@@ -40,7 +40,7 @@ def obstacle(problem: Problem, robust: bool) -> str | None:
         return "needs a true likelihood, so it cannot be used with sampling weights"
     if sample.cluster is not None or robust:
         return "rests on the model being right, so it cannot be used with clusters or a sandwich"
-    return None
+    return ON_A_CLUSTER if pieces_of(sample) else None
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class FullLikelihood:
 
     @cached_property
     def rows(self) -> Rows:
-        return Rows.of(self.estimate.problem)
+        return lazily(Rows.of, self.estimate.problem)
 
     @cached_property
     def surface(self) -> Surface:

@@ -15,7 +15,7 @@ from ..inference.hypothesis import ParameterTest, lower_tail, two_sided
 from ..inference.likelihood_ratio import SignedRoot
 from ..matrices import inverse, is_positive_definite
 from .canonical import expected_information
-from .full import FullLikelihood
+from .full import ON_A_CLUSTER, FullLikelihood
 from .interest import Coordinate, Interest
 from .profile import Profile
 from .rstar import Adjusted, ModifiedRoot
@@ -52,7 +52,7 @@ class Scalar:
         if self._is_on_boundary:
             return math.nan
         at, information = self._profile.at(value), self._profile.peak.information
-        if self._is_full and not self.obstacle:
+        if self._is_full and self.obstacle in (None, ON_A_CLUSTER):
             information = expected_information(self.full.rows, at.point.psi)
             if not (np.isfinite(information).all() and is_positive_definite(information)):
                 return math.nan
