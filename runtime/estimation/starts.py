@@ -89,11 +89,8 @@ def _less_usual_bias(problem: Problem, start: np.ndarray, profile: Evaluation | 
     They also lower that of a binary lag, which was held at zero, by about three units over the rows.
     """
     sample, start = problem.sample, start.copy()
-    rows, cutpoints = (
-        sample.sizes[problem.design.numbers].mean(),
-        sample.categorical.scaled if sample.categorical else 0,
-    )
-    start[: problem.parameters.leading + cutpoints] *= 1.0 - 1.0 / rows
+    rows = sample.sizes[problem.design.numbers].mean()
+    start[: problem.linear] *= 1.0 - 1.0 / rows
     if profile and sample.lag and (j := sample.lag.position) is not None and problem.model.response.upper == 1:
         _, unit = problem.model.informative_range or (0.0, 1.0)
         step = inverse(profile.information)[j] @ profile.score
@@ -135,7 +132,7 @@ def uncorrected(problem: Problem) -> tuple[np.ndarray, Evaluation | None]:
     start, lag = problem.origin, problem.sample.lag if problem.model.is_bounded else None
     if not lag and (known := problem.memo.get(objective.name)) is not None:
         return known.psi, None if problem.model.effects else known
-    is_coefficient = np.arange(start.size) < problem.parameters.leading
+    is_coefficient = np.arange(start.size) < problem.linear
     free = np.arange(start.size) != (lag.position if lag else -1)
     try:
         solution = (
