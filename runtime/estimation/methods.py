@@ -84,11 +84,12 @@ def _projected(problem: Problem, options: Options) -> Estimate:
     fits_weight = options.weight_is("fitted") or (options.weight_is("auto") and suits_fitting)
     if fits_weight and not selected:
         equation, start, near = prepare(UnderFittedWeight(problem.with_constant_strata, "projected"))
+        equation.problem.forget_pilot()  # a fit's memory is at its peak in these passes
         if options.weight_is("auto") and selected is None:
             near = equation.checked(start, draft=True).lightened()
             selected = looks_selected(equation.problem, start, near.weight)
-        if not selected:
             equation.problem.forget_pilot()
+        if not selected:
             solution = solve(equation, start, near, draft=True, tolerance=finest_tolerance(equation))
             held = Objective(equation.problem, "integrated", solution.psi, solution.weight)
             return Estimate("projected", "projected score under a fitted weight", solution, held, False, "", selected)

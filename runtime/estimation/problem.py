@@ -162,7 +162,8 @@ class Problem:
     def forget_pilot(self) -> None:
         """Free its rows. It is packed again if it is wanted."""
         for problem in (self, self.varying or self):
-            vars(problem).pop("pilot", None)
+            if pilot := vars(problem).pop("pilot", None):
+                vars(pilot).pop("with_constant_strata", None)  # which refers back to it
 
     @cached_property
     def counts(self) -> int:
