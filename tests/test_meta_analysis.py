@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import sympy as sp
-from helpers import gradient
+from helpers import ROOT, gradient
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
@@ -16,7 +16,7 @@ from scipy import optimize, special, stats
 from typer.testing import CliRunner
 
 from stratalik.cli.main import app
-from stratalik.derive import Column, Effect, Model, Parameter, Predictor, Response, Statistic, build, check
+from stratalik.derive import Column, Effect, Model, Parameter, Predictor, Response, Statistic, build, check, load_model
 from stratalik.generated import binomial, meta_normal, normal
 from stratalik.runtime import DataError, DeclarationError, IdentificationError, OptionError
 from stratalik.runtime.results import load_fit
@@ -96,6 +96,7 @@ def test_no_heterogeneity_is_an_ordinary_result(tmp_path):
     assert_allclose([*fit.params, fit.bse.iloc[0]], [np.average(data.y, weights=weights), 0.0, weights.sum() ** -0.5])
     lower, upper = fit.conf_int(method="likelihood").loc["tau2"]
     assert lower == 0.0 < upper < np.inf
+    assert [*fit.conf_int().loc["tau2"]] == [*fit.tidy().loc[1, ["lower", "upper"]]] == [lower, upper]
     assert f"tau2 is 0 (0 to {upper:.4g}), and I2 is 0.0%" in " ".join(fit.notes)
     fit.save(tmp_path / "fit.json")
     assert str(load_fit(tmp_path / "fit.json").summary()) == str(fit.summary())
@@ -170,10 +171,29 @@ def test_simulation_draws_the_variances_too_and_intervals_cover():
     assert stats.kstest(4 * drawn["var"] / data["var"], "chi2", [4]).pvalue > 0.01
     assert stats.kstest((drawn.y - 1 - data.x / 2) / np.sqrt(0.7 + data["var"]), "norm").pvalue > 0.01
     table = meta_normal.study(FORMULA, data[:10], truth, methods="auto", replications=150, processes=1).summary()
-    assert (table.coverage[:2] > 0.92).all()
+    assert (table.coverage >= 0.92).all()
     assert not table.failures.any()
     fit = pickle.loads(pickle.dumps(meta_normal.fit(FORMULA, data[:10])))
     assert list(fit.simulate(seed=0)) == ["y", "var"]
+
+
+def test_a_moderator_is_tested_inside_the_fit():
+    data = studies(df=None)
+    fit, smaller = (meta_normal.fit(formula, data, method="profile") for formula in (FORMULA, "y ~ 1 | study"))
+    assert fit.test_nested(smaller).lr == pytest.approx(2 * (fit.llf - smaller.llf))
+
+
+def test_the_heterogeneity_may_have_a_formula(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    model, between = load_model(ROOT / "models/meta_normal.py"), Predictor("between", effect=False)
+    roles = {model.parameters[0]: sp.exp(between), model.predictors[0]: Predictor("mean", effect=False, main=True)}
+    module, data = build(Model("m", model.expression.xreplace(roles), statistic=model.statistic)), studies(60, None)
+    fit = module.fit(FORMULA, data, formulas={"between": "~ x"})
+
+    def loglik(point):
+        return contrasts(data, np.exp(point[0] + point[1] * data.x.to_numpy()))
+
+    assert_allclose(fit.params[2:], optimize.minimize(lambda point: -loglik(point), [0.0, 0.0]).x, atol=1e-4)
 
 
 def test_repeats_are_copies():

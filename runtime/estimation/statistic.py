@@ -5,16 +5,16 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from ..compiled import Statistic
+from ..compiled import CompiledModel, Statistic
+from ..data.sample import Sample
 from ..errors import DataError, OptionError
 from ..remote import pieces_of, refuse
 from ..rows import evaluate
 from .boundary import within_range
 from .estimate import Estimate
-from .frames import effect_channels
 from .options import Options
 from .problem import Problem
-from .restricted import Gaussian, Noise, gaussian, scanned
+from .restricted import Gaussian, Noise, gaussian, restricted, scanned
 
 Estimator = Callable[[Problem, Options], Estimate]
 
@@ -39,7 +39,7 @@ def with_statistic(problem: Problem, options: Options, by_kernels: Estimator) ->
     statistic, sample = _statistic(problem), problem.sample
     is_exact, has_noise = statistic.is_exact(sample.columns), "noise" in problem.model.functions
     column, size = (_label(problem, name) for name in (statistic.column, statistic.size))
-    is_plain = options.start is None and not any(map(options.sets, _OF_THE_INTEGRAL))
+    is_plain = not any(map(options.sets, _OF_THE_INTEGRAL))
     method, reason = options.method, ""
     if method == "auto" and has_noise and is_plain:
         method, reason = ("reml", "") if is_exact else ("corrected", "it is unbiased however small the studies")
@@ -52,12 +52,16 @@ def with_statistic(problem: Problem, options: Options, by_kernels: Estimator) ->
                 "that names them."
             )
         return by_kernels(problem, options)
-    if has_noise and not (is_plain and method in ("profile", "reml", "corrected")):
+    if has_noise and options.start is not None:
+        raise OptionError(f"Every value of the variance is tried for a {problem.model.name} fit, so leave start out.")
+    if has_noise and method not in ("profile", "reml", "corrected"):
         raise OptionError(
             f"With no column {size!r}, {column!r} is taken as known and there is no {statistic.effect} to integrate "
-            "out. Use method 'auto', 'reml' or 'profile', with no start."
+            "out. Use method 'auto', 'reml' or 'profile'."
         )
     known = as_known(problem)
+    if method == "reml" and not has_noise:
+        return restricted(known, options)
     if not has_noise or (method == "profile" and sample.weights is not None):
         return by_kernels(known, options)
     noise = noise_of(problem) if method == "corrected" else None
@@ -76,19 +80,28 @@ def _label(problem: Problem, name: str | None) -> str | None:
 
 def as_known(problem: Problem) -> Problem:
     """The same rows with the effect equal to its statistic. Strata that are left with no effect only name the rows."""
+    model, sample = _without_the_effect(problem)
+    if sample.is_ordinary and (repeated := np.flatnonzero(sample.strata.sizes > 1)).size:
+        raise DataError(
+            f"The {model.name} model takes one row for each stratum, but there are more in "
+            f"{sample.strata.describe(repeated)}. If those are related, leave out the '|' and pass "
+            f"cluster={sample.strata.name!r}."
+        )
+    known = Problem.of(model, sample, problem.design.threads)
+    return Known(known.model, known.sample, known.design, known.parameters, whole=problem)
+
+
+def _without_the_effect(problem: Problem) -> tuple[CompiledModel, Sample]:
     statistic, sample = _statistic(problem), problem.sample
     if (model := statistic.known) is None:
         raise OptionError(f"The {problem.model.name} model never takes {statistic.effect} as known. Leave method out.")
-    sample = replace(sample, columns={name: sample.columns[name] for name in model.columns})
-    if not (model.effects or model.predictor == "effect"):
-        if (repeated := np.flatnonzero(sample.strata.sizes > 1)).size:
-            raise DataError(
-                f"The {model.name} model takes one row for each stratum, but there are more in "
-                f"{sample.strata.describe(repeated)}. If those are related, leave out the '|' and pass "
-                f"cluster={sample.strata.name!r}."
-            )
-        sample = replace(sample, formula=replace(sample.formula, strata=()))
-    return Known(**vars(Problem.of(model, sample, problem.design.threads)), whole=problem)
+    strata = sample.formula.strata if model.effects or model.predictor == "effect" else ()
+    return model, replace(
+        sample,
+        formula=replace(sample.formula, strata=strata),
+        columns={name: sample.columns[name] for name in model.columns},
+        further={name: linear._replace(channel=linear.channel - 1) for name, linear in sample.further.items()},
+    )
 
 
 def noise_of(problem: Problem) -> Noise:
@@ -98,23 +111,18 @@ def noise_of(problem: Problem) -> Noise:
     return Noise(column, sample.columns[column], found["shape"], found["loading"], repeats)
 
 
-def estimated_effects(problem: Problem) -> np.ndarray:
-    """One row for each stratum, with the statistic's effect at the mean of its estimates and any other at zero."""
-    statistic, sample = _statistic(problem), problem.sample
-    effects = np.zeros((len(sample.strata.labels), len(owners := effect_channels(problem))))
-    working = problem.model.effects[statistic.effect].working(sample.means(sample.columns[statistic.column]))
-    effects[:, owners.index(statistic.channel)] = working
-    return effects
+def estimated_effects(problem: Known) -> np.ndarray | None:
+    """Each stratum's only effect at the value of its statistic, unless that is exact."""
+    statistic, sample = _statistic(problem.whole), problem.whole.sample
+    support = problem.whole.model.effects[statistic.effect]
+    return None if statistic.is_exact(sample.columns) else support.working(sample.columns[statistic.column])[:, None]
 
 
 def seeded(problem: Problem) -> Problem:
     """Start the searches from the model with the variances known, since zero may be in quite other units."""
     if "noise" in problem.model.functions and "pooled" not in problem.memo:
-        sample, model = problem.sample, _statistic(problem).known
-        assert model is not None
-        columns = {name: sample.columns[name] for name in model.columns}
-        rows = replace(sample, formula=replace(sample.formula, strata=()), columns=columns)
-        objective = Gaussian(replace(problem, model=model, sample=rows, pinned={}), "profile")
+        model, sample = _without_the_effect(problem)
+        objective = Gaussian(replace(problem, model=model, sample=sample, pinned={}), "profile")
         problem.memo["pooled"] = objective(scanned(objective))
         if problem.pilot is not None:
             problem.pilot.memo["pooled"] = problem.memo["pooled"]

@@ -71,6 +71,8 @@ class Coefficients(ABC):
         lower, upper = (
             np.where(self._at_bound, np.nan, self._parameters.declared(self._psi + side)) for side in (-reach, reach)
         )
+        for j, limits in self._limits_at_end(alpha).items():
+            lower[j], upper[j] = limits
         columns = {"estimate": self.params, "se": self.bse, "z": self.tvalues, "pvalue": self.pvalues}
         return pd.DataFrame(columns | {"lower": lower, "upper": upper}).reset_index(names="term")
 
@@ -93,6 +95,10 @@ class Coefficients(ABC):
         """
         null = restrictions.hypotheses(hypotheses, self._parameters, self._terms)
         return joint.wald_test(self._psi, self._covariance, null)
+
+    def _limits_at_end(self, alpha: float) -> dict[int, tuple[float, float]]:
+        """By position, what stands in for the Wald interval of a parameter at an end of its range, if anything does."""
+        return {}
 
     @property
     def _at_bound(self) -> np.ndarray:

@@ -8,6 +8,7 @@ from ..data.declared_lag import with_declared_lag
 from ..data.formula import Formula, column_term, parse
 from ..data.predictors import with_further
 from ..errors import OptionError
+from ..estimation.statistic import posed
 from ..inference import joint, nesting, restrictions
 from .estimates import Estimates
 
@@ -31,7 +32,7 @@ class Hypotheses(Estimates):
         if isinstance(smaller, Estimates):
             if smaller.model != self.model:
                 raise OptionError(f"A {smaller.model} fit is not a {self.model} fit with fewer terms.")
-            formula = with_further(model, smaller._problem.sample.formula, formulas)
+            formula = with_further(model, posed(smaller._problem).sample.formula, formulas)
         else:
             formula = with_further(model, replace(parse(smaller), further=sample.formula.further), formulas)
             if sample.roles.offset is not None:
@@ -43,4 +44,5 @@ class Hypotheses(Estimates):
         )
 
     def _restrictions_to(self, smaller: Formula, names: tuple[str, ...]) -> restrictions.Quantities:
-        return nesting.restrictions_to(self._problem.model, smaller, self._problem.sample, names)
+        problem = posed(self._problem)
+        return nesting.restrictions_to(problem.model, smaller, problem.sample, names)

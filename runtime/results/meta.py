@@ -97,6 +97,14 @@ class Meta(Predictions, Reports):
         below = below.set_axis(["Pooled", "New study"][: len(below)])
         return Forest(table, below, fitted, title, bool(ratios), alpha).draw(ax)
 
+    def _limits_at_end(self, alpha: float) -> dict[int, tuple[float, float]]:
+        """No heterogeneity is so common an estimate that it gets the likelihood-ratio interval."""
+        z, found = critical_value(alpha), {}
+        for j in map(self._parameters.position, self._boundary if isinstance(self._problem, Known) else ()):
+            root, support = SignedRoot(self._estimate, self._covariance, j), self._parameters.supports[j]
+            found[j] = support.declared(root.limit(z)), support.declared(root.limit(-z))
+        return found
+
     def _on_the_studies(self) -> Iterator[str]:
         """Notes for the summary."""
         if not isinstance(self._problem, Known) or (studies := self._studies) is None:

@@ -35,10 +35,13 @@ class Pivots(Estimates):
         require_choice("method", method, ("wald", "likelihood", *_VERSIONS, "exact"))
         df = self._covariance.ratio_df if method == "likelihood" else self._covariance.df
         z = critical_value(alpha, math.inf if method in _VERSIONS else df)
+        at_end = self._limits_at_end(alpha) if method == "wald" else {}
 
         def limits(scalar: Scalar) -> Sequence[float]:
             if method == "exact":
                 return self._exact(scalar.interest).conf_int(alpha)
+            if method == "wald" and isinstance(scalar.interest, Coordinate) and scalar.interest.j in at_end:
+                return at_end[scalar.interest.j]
             if method == "wald":
                 found = [scalar.centre - z * scalar.se, scalar.centre + z * scalar.se]
             else:

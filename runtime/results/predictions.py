@@ -32,7 +32,8 @@ class Predictions(Replicates):
         a declared effect such as sigma adds ``sigma`` and ``se[sigma]``.
         """
         if self._problem.sample.is_ordinary:
-            raise OptionError("The formula has no '|', so the fit has no stratum effects.")
+            cause = "That method estimates none" if self._problem.sample.strata.name else "The formula has no '|'"
+            raise OptionError(f"{cause}, so the fit has no stratum effects.")
         return self._problem.sample.in_order(self._effect_table(self._problem.sample), by_stratum=True)
 
     @mapped()

@@ -63,7 +63,9 @@ def _on_the_method(fit: Estimates) -> Iterator[str]:
         yield "Covariates are taken as strictly exogenous."
     for name, part in sample.formula.further.items():
         beside = ", and an effect for each stratum" * sample.further[name].has_effect
-        beside += ", with no intercept, since that would only rescale the main coefficients" * sample.further[name].is_scale
+        beside += (
+            ", with no intercept, since that would only rescale the main coefficients" * sample.further[name].is_scale
+        )
         yield f"The formula for {name} is {part.text}{beside}."
     for name in sample.formula.crossed:
         yield f"The effects of {name} are ordinary coefficients, with no correction."

@@ -21,6 +21,7 @@ from .record import Record
 from .reports import Reports
 
 FORMAT, VERSION = "stratalik fit", 1
+_SAVED_ALPHA = 0.05  # of the limits that cannot be found again without the data
 
 
 def to_json(fit: Reports, dropped: tuple[Omission, ...], effects: pd.DataFrame | None) -> str:
@@ -38,6 +39,7 @@ def to_json(fit: Reports, dropped: tuple[Omission, ...], effects: pd.DataFrame |
         "df": covariance.df,
         "common": {name: [support.lower, support.upper] for name, support in common},
         "further_coefficients": parameters.further,
+        "limits_at_end": {parameters.names[j]: ends for j, ends in fit._limits_at_end(_SAVED_ALPHA).items()},
         "terms": fit._terms,
         "ratio": fit._ratio,
         "dropped": [{"reason": left.reason, "rows": left.rows, "strata": left.strata} for left in dropped],
@@ -68,6 +70,7 @@ class _Stored:
     terms: dict[str, list[str]]
     ratio: str | None
     effects: pd.DataFrame | None
+    limits_at_end: dict[int, tuple[float, float]]
 
 
 class SavedFit(Reports):
@@ -93,6 +96,9 @@ class SavedFit(Reports):
         """Wald intervals with coverage 1 - alpha."""
         require_choice("For a saved fit, method", method, ("wald",))
         return self.tidy(alpha).set_index("term").rename_axis(None)[["lower", "upper"]]
+
+    def _limits_at_end(self, alpha: float) -> dict[int, tuple[float, float]]:
+        return self._stored.limits_at_end if alpha == _SAVED_ALPHA else {}
 
     @property
     def _record(self) -> Record:
@@ -170,7 +176,8 @@ def _restored(content: dict[str, Any]) -> SavedFit:
     if (effects := content["effects"]) is not None:
         columns = {name: np.array(column, int if name == "rows" else float) for name, column in effects["columns"]}
         effects = pd.DataFrame(columns, _index(effects["strata"]))
-    stored = _Stored(record, parameters, values, terms, content["ratio"], effects)
+    limits = {names.index(name): (float(a), float(b)) for name, (a, b) in content.get("limits_at_end", {}).items()}
+    stored = _Stored(record, parameters, values, terms, content["ratio"], effects, limits)
     return SavedFit(stored, Covariance(content["cov_type"], matrix, content["cov_description"], df=df), dropped)
 
 

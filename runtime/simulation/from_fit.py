@@ -28,9 +28,9 @@ def responses(found: Estimate, law: Callable[[], EffectLaw], seed: int | None) -
     such weight, the effects stay at their maxima.
     """
     problem, psi, rng = found.problem, found.psi, generator(seed)
-    if isinstance(problem, Known):  # the statistic's own values are taken as the truth
+    if isinstance(problem, Known) and (truth := estimated_effects(problem)) is not None:
         whole = problem.whole
-        channels = channels_at(whole, psi, estimated_effects(whole))
+        channels = channels_at(whole, psi, truth)
         while True:
             yield draw_paths(whole.model, whole.sample, psi, channels, rng)[0]
     has_law = (

@@ -18,7 +18,7 @@ from ..errors import ConvergenceError, DataError, OptionError, StratalikWarning
 from ..estimation.methods import Estimate, estimate
 from ..estimation.options import Options
 from ..estimation.problem import Problem, parameters_of
-from ..estimation.statistic import posed
+from ..estimation.statistic import Known, posed
 from ..inference.covariance import Covariance, covariance
 from ..inference.hypothesis import critical_value
 from ..inference.likelihood_ratio import SignedRoot
@@ -101,7 +101,10 @@ class Trial:
         if self.by_likelihood:
             return _as_normal([SignedRoot(fit, variance, j)(self.psi[j]) for j in self.tested], variance.ratio_df)
         with np.errstate(divide="ignore"):
-            return _as_normal(((fit.psi - self.psi) / np.sqrt(np.diag(variance.matrix)))[self.tested], variance.df)
+            pivots = _as_normal((fit.psi - self.psi) / np.sqrt(np.diag(variance.matrix)), variance.df)
+        for j in fit.problem.pinned if isinstance(fit.problem, Known) else ():  # as its interval is there
+            pivots[j] = SignedRoot(fit, variance, j + pivots.size)(self.psi[j])
+        return pivots[self.tested]
 
     def study(self, results: Iterable[np.ndarray]) -> Study:
         parameters, values = parameters_of(self.model, self.sample), np.array(list(results))
