@@ -16,6 +16,7 @@ from ..kernels.layout import SCORE
 from ..matrices import inverse, is_positive_definite, outer_sum, summed
 from ..remote import add, mapped, pieces_of, pooled
 from ..wording import counted, listed
+from .dominant import left_out
 from .effects import Effects
 from .studies import robust_matrix
 
@@ -31,6 +32,7 @@ class Covariance:
     df: float = math.inf  # finite if tests and intervals use a t distribution
     floor: np.ndarray | float = 0.0  # what was added to each variance that the groups cannot measure
     ratio_at_end: float = 1.0  # what rescales the likelihood ratio of a parameter that is at an end of its range
+    leaves_out: bool = False  # whether strata that hold much of the information have their influence when left out
 
     @property
     def ratio_df(self) -> float:
@@ -101,13 +103,16 @@ def _plain_covariance(estimate: Estimate, options: Options) -> Covariance:
         description, df = f"{description}, with a t distribution on {groups - 1} degrees of freedom", groups - 1
     is_adjusted = (options.method == "auto" and not sample.is_ordinary) or estimate.solution.refit is not None
     moves, strata = influences(estimate), estimate.problem.design.numbers
+    support = estimate.problem.model.response
+    leaves_out = options.method == "auto" and sample.has_effect and support.integer and support.upper == math.inf
+    moves = left_out(estimate, moves) if leaves_out else moves
     rows = None if is_nested(sample) else _row_shares(estimate, moves)
     matrix = total_variance(moves, strata, sample, estimate.psi.size * is_adjusted, rows)
     if (floor := _unmeasured(estimate, matrix)).any():
         names = listed(np.array(estimate.problem.parameters.names, object)[floor > 0])
         description += f"; model-based for {names}, of which only one group tells"
     kind = "sandwich" if sample.clusters is None else "cluster"
-    return Covariance(kind, matrix + np.diag(floor), description, is_adjusted, df, floor)
+    return Covariance(kind, matrix + np.diag(floor), description, is_adjusted, df, floor, leaves_out=leaves_out)
 
 
 def _unmeasured(estimate: Estimate, matrix: np.ndarray) -> np.ndarray:

@@ -24,6 +24,7 @@ from ..remote import add, lazily, mapped
 from ..wording import listed
 from .counterfactuals import Counterfactual, counterfactuals, unit_slope
 from .covariance import Covariance, influences, is_nested, total_variance
+from .dominant import left_out
 from .effect_law import EffectLaw, law_on_a_part
 from .effects import Effects
 from .hypothesis import critical_value
@@ -95,7 +96,8 @@ def _variances(estimate: Estimate, covariance: Covariance, averages: list[_Avera
     if covariance.kind == "model":  # with no strata the covariates are taken as fixed, as is usual
         own = [0.0 if sample.is_ordinary else found.own @ found.own for found in averages]
         return np.array([found.gradient @ covariance.matrix @ found.gradient for found in averages]) + own
-    moves, strata = _moves(estimate, influences(estimate), covariance, averages), np.flatnonzero(sample.sizes)
+    direct = left_out(estimate, influences(estimate)) if covariance.leaves_out else influences(estimate)
+    moves, strata = _moves(estimate, direct, covariance, averages), np.flatnonzero(sample.sizes)
     floors = np.array([np.sum(found.gradient**2 * covariance.floor) for found in averages])
     if sample.second_way is None:
         return np.diag(total_variance(moves, strata, sample, k * covariance.is_adjusted))[k:] + floors
