@@ -20,6 +20,7 @@ lint: .venv/has-lint
 
 generate: .venv/has-test
 	$(BIN)/stratalik generate $(wildcard models/[a-z]*.py) --out generated
+	$(BIN)/python tools/catalogue_page.py > docs/catalogue.md
 
 benchmark: .venv/has-benchmark
 	$(BIN)/python benchmarks/speed.py

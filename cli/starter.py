@@ -30,6 +30,9 @@ shape = Parameter("shape", support="positive")
 # Write it as a textbook would, with its normalising constant. log_density= is the alternative.
 hazard = (y * exp(-eta)) ** shape
 model = Model("{name}", density=shape / y * hazard * exp(-hazard))
+
+# For censored times, import Censoring and Column too, and add to the Model:
+#     censoring=Censoring(event=Column("event", "binary"))
 '''
 
 

@@ -1,20 +1,20 @@
 """A model's derivation for people to read, as text or LaTeX."""
 
-import math
+import inspect
 import textwrap
 from itertools import combinations_with_replacement
 
 import sympy as sp
 
-from ..runtime.support import Support
 from . import report_pivots
 from .codegen.contents import derivation_of
 from .declaration import Model
 from .derivation import Derivation
 from .kinds import Declaration, Equation, Section, sections_of
 from .report_orthogonal import orthogonal_sections
-from .symbolic.density import Channel
+from .symbolic.density import Channel, unconstrain
 from .symbolic.functions import Expectation, Primitive, Total, unless_impossible
+from .symbolic.limited import Limited
 from .symbolic.predictors import levels
 from .symbolic.structure import INDEX, INDEX0, PHI
 
@@ -26,7 +26,10 @@ def show(model: Declaration, *, latex: bool = False) -> str:
 
 @sections_of.register
 def _sections(model: Model) -> list[Section]:
-    return _Report(derivation_of(model)).sections()
+    derivation = derivation_of(model)
+    sections = _Report(derivation.complete or derivation).sections()
+    sections += [] if derivation.complete is None else [_Report(derivation).limits()]
+    return [*sections, *legend([equation.value for section in sections for equation in section.equations])]
 
 
 class _Report:
@@ -46,7 +49,7 @@ class _Report:
         roles = (model.response, *model.effects, *model.parameters, *model.columns)
         supports = "; ".join(f"{role.name} is {role.support.describe()}" for role in roles)
         given = Equation("l" if model.is_log else "f", r"\ell" if model.is_log else "f", model.expression)
-        sections = [
+        return [
             Section(f"Model {model.name}", f"{self._predictor()}{supports}.", (given, *self._weight())),
             Section("Log-density", "In the stable form that is compiled.", (Equation("l", r"\ell", ell),)),
             Section("Scores", "", tuple(_indexed("l", r"\ell", [c], ell.diff(c.declared)) for c in channels)),
@@ -60,9 +63,27 @@ class _Report:
             *self._statistic(),
             *self._orthogonal(),
             Section("Structure", " ".join(self._facts())),
-            *report_pivots.sections(self.derivation, self._shown),
+            *(report_pivots.sections(self.derivation, self._shown) if self.derivation.structure.is_regular else ()),
         ]
-        return [*sections, *legend([equation.value for section in sections for equation in section.equations])]
+
+    def limits(self) -> Section:
+        density, y = self.density, self.model.response
+        assert isinstance(density, Limited)
+        below, above = map(self._shown, density.tails)
+        rows = {
+            1: "log S at its value" + " less 1" * density.step,
+            -1: "log F at its value",
+            2: "the log of the change in F",
+        }
+        kinds = {1: "on the right", -1: "on the left", 2: "to an interval"}
+        facts = ["The above holds where nothing is hidden. F is the distribution function, and S = 1 - F."]
+        facts += [f"A row that is censored {kinds[side]} has {rows[side]} for l." for side in density.sides]
+        facts += ["Each row's l is less the log of the chance of escaping truncation."] * (density.log_seen != 0)
+        facts += [f"E is then taken numerically over the {y} between the limits, and exactly at them."]
+        facts += ["Unknown limits are averaged over their Kaplan-Meier law."] * density.is_random
+        facts += ["There is no conditional or marginal likelihood, so the default is the projected score."]
+        tails = (Equation("log F", r"\log F", below), Equation("log S", r"\log S", above))
+        return Section("Censoring and truncation", " ".join(facts), tails)
 
     def _predictor(self) -> str:
         if not self.model.predictors:
@@ -158,6 +179,10 @@ class _Report:
             facts = ["The effect is phi plus a constant, so the integrated likelihood needs no plug-in."]
         else:
             facts = ["The ZSE equation is solved numerically, except at the fixed point, where the effect is phi."]
+        if structure.has_several_modes:
+            facts.append("A stratum's likelihood can have several modes, so each is looked for.")
+        if structure.roughness:
+            facts.append("The likelihood is in pieces, so the integral over the effect is split where they meet.")
         if structure.exact_likelihood:
             facts.append(f"There is a {structure.exact_likelihood} likelihood, which is free of the effects.")
         if self.derivation.expectations.zse_term.has(Expectation):
@@ -166,13 +191,6 @@ class _Report:
         if ends:
             facts.append(f"A stratum in which {y} is {' or '.join(ends)} has no information and is set aside.")
         return facts
-
-
-def unconstrain(value: sp.Expr, support: Support) -> sp.Expr:
-    if support.integer or support.lower == -math.inf:
-        return value
-    above = sp.log(value - sp.nsimplify(support.lower))
-    return above if support.upper == math.inf else above - sp.log(sp.nsimplify(support.upper) - value)
 
 
 def _indexed(text: str, latex: str, channels: list[Channel], value: sp.Expr) -> Equation:
@@ -188,9 +206,7 @@ def legend(expressions: list[sp.Expr]) -> list[Section]:
     calls = {call.func: call for expression in expressions for call in expression.atoms(Primitive)}
     equations = []
     for function in sorted(calls, key=str):
-        arguments = sp.symbols(
-            ["u"] if len(calls[function].args) == 1 else ["n", "a", "b"][-len(calls[function].args) :]
-        )
+        arguments = sp.symbols(list(inspect.signature(function.definition).parameters))
         call = function(*arguments)
         equations.append(Equation(str(call), sp.latex(call), function.definition(*arguments)))
     return [Section("Functions", "", tuple(equations))] if equations else []

@@ -58,3 +58,8 @@ def test_the_demo_corrects_the_shape(workspace):
     (row,) = re.findall(r"^shape +(\S+) +(\S+) \S+ +(\S+) \((\S+)\)", result.stdout, re.MULTILINE)
     truth, uncorrected, corrected, se = map(float, row)
     assert abs(corrected - truth) < 3 * se < (uncorrected - truth) / 3
+
+
+def test_the_catalogue_page_is_that_of_the_declarations():
+    result = subprocess.run([sys.executable, ROOT / "tools/catalogue_page.py"], capture_output=True, text=True, check=True)
+    assert result.stdout == (ROOT / "docs/catalogue.md").read_text(), "docs/catalogue.md is stale; run: make generate"

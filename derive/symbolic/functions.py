@@ -57,7 +57,7 @@ cloglog_slope: Any = _primitive(
     lambda u: sp.exp(u) / (sp.exp(sp.exp(u)) - 1),
     lambda u: (cloglog_slope(u) * (1 - capped_exp(u) - cloglog_slope(u)),),
 )
-capped_exp: Any = _primitive("capped_exp", sp.exp, lambda u: (capped_exp(u),))
+capped_exp: Any = _primitive("capped_exp", lambda u: sp.exp(u), lambda u: (capped_exp(u),))
 
 loggamma_step: Any = _primitive(
     "loggamma_step",
@@ -70,7 +70,7 @@ polygamma_step: Any = _primitive(
     lambda n, a, b: (sp.S.Zero, polygamma_step(n + 1, a, b), sp.polygamma(n + 1, a + b)),
 )
 
-asinh: Any = _primitive("asinh", sp.asinh, lambda x: (1 / sp.sqrt(1 + x**2),))
+asinh: Any = _primitive("asinh", lambda x: sp.asinh(x), lambda x: (1 / sp.sqrt(1 + x**2),))
 cauchy_cdf: Any = _primitive(
     "cauchy_cdf", lambda u: sp.atan2(1, -u) / sp.pi, lambda u: (1 / (sp.pi * (1 + u**2)),), is_positive=True
 )

@@ -10,7 +10,7 @@ from ...runtime.errors import DeclarationError
 from ...runtime.support import REAL
 from .density import Density
 from .expectation import Expectations
-from .functions import Expectation, Total, plain
+from .functions import Expectation, Total, choose, plain
 from .kinks import joins, roughness
 
 
@@ -197,7 +197,11 @@ def _canonical_slope(density: Density, expectations: Expectations) -> sp.Expr | 
 
 def _curvature_rate(density: Density) -> sp.Expr | None:
     curvature = density.weighted.diff(density.eta).diff(density.eta)
-    return None if curvature == 0 else free_of_the_row(density, curvature.diff(density.eta) / curvature)
+    return (
+        None
+        if curvature == 0 or curvature.has(choose)
+        else free_of_the_row(density, curvature.diff(density.eta) / curvature)
+    )
 
 
 def free_of_the_row(density: Density, expression: sp.Expr) -> sp.Expr | None:
