@@ -14,6 +14,8 @@ from numba.core.compiler import Compiler
 
 
 class _Code(JITCodeLibrary):
+    _final_module: Any
+
     def add_ir_module(self, module: Any) -> None:
         for function in (function for function in module.functions if not function.is_declaration):
             if function.name.startswith("_ZN7cpython"):  # it only unpacks the arguments, yet is often the longest
