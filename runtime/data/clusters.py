@@ -33,7 +33,7 @@ def ways(columns: dict[str, list[str]], frame: pd.DataFrame, strata: Strata) -> 
         ids = frame[parts]
         codes = pd.util.hash_pandas_object(ids, index=False).to_numpy() if in_a_piece() else identify(ids)[0]
         found.append(Way(name, codes, np.flatnonzero(strata.any(codes != strata.first(codes)[strata.codes]))))
-    found.sort(key=lambda way: len(found) > 1 and pooled(way.split.size) > 0)
+    found.sort(key=lambda way: len(columns) > 1 and pooled(way.split.size) > 0)
     if found and (first := found[0]).split.size:
         advice = "One of the two must hold whole strata."
         advice = advice if len(found) > 1 else f"To cluster both ways, give {[strata.name, first.name]}."
