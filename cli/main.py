@@ -13,6 +13,7 @@ from typing import Annotated, Any
 
 import typer
 
+from ..runtime.arguments import require_choice
 from ..runtime.errors import OptionError, StratalikError
 from ..runtime.estimation import options as choices
 from ..runtime.progress import progress
@@ -275,7 +276,7 @@ def table(
 
     Example: `stratalik table short.json long.json --drop "C(year)" --format latex`
     """
-    choices.require_choice("--format", style, tuple(FORMATS))
+    require_choice("--format", style, tuple(FORMATS))
     are_distinct = len({path.stem for path in fits}) == len(fits)
     named = {path.stem if are_distinct else str(path): load_fit(path) for path in fits}
     marks: dict[str, Any] = {} if stars else {"stars": ()}

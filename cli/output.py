@@ -8,8 +8,8 @@ from typing import Any
 
 import pandas as pd
 
+from ..runtime.arguments import require_choice
 from ..runtime.errors import OptionError
-from ..runtime.estimation.options import require_choice
 from ..runtime.inference.hypothesis import critical_value
 from ..runtime.results.fit import Fit
 from ..runtime.results.layout import FORMATS, Table, number

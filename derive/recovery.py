@@ -17,7 +17,7 @@ _QUANTILES = {"above": 0.1, "left": 0.3, "right": 0.8, "below": 0.95}  # of the 
 def recovery(density: Density, module: ModuleType) -> tuple[bool, str]:
     """Whether it does, and the evidence in words."""
     model, point, rng = module.MODEL, density.probes.points[0], np.random.default_rng(0)
-    rows = np.arange(_STRATA * (size := 1 if "noise" in model.functions else _ROWS + 2 * len(model.effects)))
+    rows = np.arange(_STRATA * (size := 1 if model.has_noise else _ROWS + 2 * len(model.effects)))
     effect = 0.5 * rng.normal(size=_STRATA)
     table: dict[str, Any] = {
         "(id)": rows // size,

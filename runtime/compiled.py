@@ -92,11 +92,39 @@ class CompiledModel:
         """Whether the response has finitely many values."""
         return self.informative_range is not None
 
+    @property
+    def is_log_linear(self) -> bool:
+        """Whether a count's score is y - exp(eta), which holds for any amount, and makes every mean linear in y."""
+        is_count = self.response.integer and self.response.upper == np.inf
+        has_more = self.parameters or self.further or self.effects or self.supplied
+        is_plain = not (has_more or "conditional" in self.kernels)
+        return is_count and is_plain and self.exact_likelihood == "conditional"
+
+    @property
+    def declares_lag(self) -> bool:
+        """Whether the model lags the response itself, as a covariate or as a column."""
+        return bool(self.lag_parameter) or "lag" in self.supplied
+
+    @property
+    def has_noise(self) -> bool:
+        """Whether its statistic estimates a part of a normal variance, as in a meta-analysis."""
+        return "noise" in self.functions
+
+    @property
+    def mean_is_recorded(self) -> bool:
+        """Whether its mean is that of the response as recorded, as it is where the only limits are known ones."""
+        return self.limits.keys() <= {"left", "right"}
+
+    @property
+    def home(self) -> tuple[Any, str]:
+        """A kernel from its generated module, and its own name there."""
+        function: Any = self.locate_response
+        return function, "MODEL" + function.__name__.removeprefix("locate_response")
+
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle by reference to the generated module, since copied kernels would lose their disk cache."""
-        function: Any = self.locate_response
-        name = "MODEL" + function.py_func.__name__.removeprefix("locate_response")
-        return _imported, (function.py_func.__module__, function.py_func.__code__.co_filename, name)
+        function, name = self.home
+        return _imported, (function.__module__, function.py_func.__code__.co_filename, name)
 
 
 def _imported(module: str, path: str, name: str = "MODEL") -> CompiledModel:

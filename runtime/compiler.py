@@ -31,6 +31,8 @@ class _Code(JITCodeLibrary):
 
 
 class _CalleeCode(_Code):
+    _final_module: Any
+
     def _optimize_final_module(self) -> None:
         pass
 

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .arguments import require_choice, require_whole
 from .compiled import CompiledModel
 from .data import arrays
 from .data.formula import Formula, parse
 from .data.sample import Roles, choose
 from .errors import DataError, OptionError
 from .estimation.methods import estimate
-from .estimation.options import Options, named_options, require_choice
+from .estimation.options import Options, named_options
 from .estimation.problem import Problem, parameters_of
 from .inference import profiles
 from .inference.covariance import covariance
@@ -239,8 +240,8 @@ class Fitter:
         trial = Trial(
             self.model, truth.sample, truth.psi, named_options(methods, common), tested, pivot == "likelihood"
         )
-        if not (processes is None or (isinstance(processes, int | np.integer) and processes >= 1)):
-            raise OptionError(f"processes must be a whole number from 1 up, not {processes!r}.")
+        if processes is not None:
+            require_whole("processes", processes, 1)
         if processes is not None and client is not None:
             raise OptionError("Give processes or client, not both.")
         return run_study(truth, trial, replications, seed, processes or available_cores(), client)

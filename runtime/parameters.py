@@ -59,6 +59,10 @@ class Parameters:
     def declared(self, psi: np.ndarray) -> np.ndarray:
         return np.array([support.declared(value) for support, value in zip(self.supports, psi, strict=True)])
 
+    def describe(self, psi: np.ndarray) -> str:
+        """A point, for a message."""
+        return ", ".join(f"{name} = {value:.4g}" for name, value in zip(self.names, self.declared(psi), strict=True))
+
     def slopes(self, psi: np.ndarray) -> np.ndarray:
         return np.array([s.slope(s.declared(value)) for s, value in zip(self.supports, psi, strict=True)])
 

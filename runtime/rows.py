@@ -28,6 +28,11 @@ class RowTable:
         return self.array[:, column].flatten()[: self.size]
 
 
+def second(outputs: Mapping[str, np.ndarray], a: int, b: int) -> np.ndarray:
+    """The second derivative in two channels, in either order, from what ``evaluate`` gave."""
+    return outputs[f"d{min(a, b)},{max(a, b)}"]
+
+
 def log_likelihood(
     model: CompiledModel, columns: Mapping[str, np.ndarray], channels: Sequence[Values], y: Values
 ) -> dict[str, np.ndarray]:

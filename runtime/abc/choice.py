@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..arguments import whole_number
 from ..errors import OptionError
 from ..results.layout import number
 from ..results.summary import Summary
-from ..survey.arguments import whole_number
 from ..survey.results import report
 from ..wording import listed, suggestion
 from .declared import joint_statistics

@@ -13,11 +13,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..arguments import whole_number
 from ..errors import ConvergenceError, OptionError, StratalikWarning
 from ..estimation.options import Options
 from ..progress import progress
 from ..remote import spread_over
-from ..survey.arguments import whole_number
 from ..threads import run_all
 from .simulator import Simulator
 

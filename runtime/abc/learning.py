@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from ..arguments import whole_number
 from ..errors import OptionError
-from ..survey.arguments import whole_number
 from .engine import running
 from .simulator import Simulator
 

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import logsumexp
 
+from ..arguments import whole_number
 from ..errors import ConvergenceError, OptionError
-from ..survey.arguments import whole_number
 from .engine import Draws, Engine, as_tolerance, running, warn_if_beyond
 from .posterior import Posterior, effective_size
 from .priors import Prior

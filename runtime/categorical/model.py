@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from formulaic.parser.types import Term
 
-from ..compiled import CompiledModel, Kernel, RowFunction, _imported
+from ..compiled import CompiledModel, Kernel, RowFunction
 from ..data import frames
 from ..data.formula import Formula, plain_column, variables
 from ..data.shared_coding import pooled_levels
@@ -153,11 +153,12 @@ class CategoricalModel(CompiledModel):
                 "method 'auto', 'integrated', 'modified' or 'profile', and leave integration out."
             )
 
+    @property
+    def home(self) -> tuple[Any, str]:
+        return self.row_kernel, "MODEL"
+
     def __reduce__(self) -> tuple[Any, ...]:
-        if self.unsized:
-            return type(self).sized, (self.unsized, self.labels)
-        function: Any = self.row_kernel
-        return _imported, (function.py_func.__module__, function.py_func.__code__.co_filename, "MODEL")
+        return (type(self).sized, (self.unsized, self.labels)) if self.unsized else super().__reduce__()
 
 
 def _response(term: Term, frame: pd.DataFrame) -> pd.Series:

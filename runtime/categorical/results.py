@@ -1,6 +1,5 @@
 """A fit of a categorical response: what it predicts, and what it has effects on, is the chance of each category."""
 
-import sys
 from abc import abstractmethod
 from dataclasses import replace
 from functools import cached_property
@@ -10,11 +9,11 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
 
+from ..arguments import require_choice
 from ..data.formula import variables
 from ..data.new_rows import Rows, new_rows
 from ..data.sample import Sample
 from ..estimation.estimate import Estimate
-from ..estimation.options import require_choice
 from ..inference.effects import Effects
 from ..inference.hypothesis import critical_value
 from ..inference.partial_effects import partial_effects
@@ -45,8 +44,6 @@ class CategoricalFit(Fit):
         ``probability``, ``se``, ``lower`` and ``upper``, and the interval is made on the logit scale.
         """
         require_choice("kind", kind, ("probability", "link", "index"))
-        require_choice("effects", effects, ("estimated", "posterior"))
-        require_choice("unseen", unseen, ("nan", "error"))
         return self._predict(self._by_category, new, kind, effects, interval, alpha, unseen)
 
     @mapped()
@@ -134,10 +131,6 @@ class CategoricalFit(Fit):
     @cached_property
     def _obstacle(self) -> str | None:
         return "is not derived for a categorical response, so use the likelihood ratio"
-
-    @property
-    def _density(self) -> str | None:
-        return sys.modules[self._model.row_kernel.__module__].__doc__
 
 
 class CumulativeFit(CategoricalFit):

@@ -3,11 +3,11 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
+from ..arguments import require_choice, require_whole
 from ..errors import OptionError
-from ..estimation.options import require_choice
 from ..threads import available_cores
 from ..wording import listed
 
@@ -40,9 +40,8 @@ class Options:
             raise OptionError(f"A mixture of likelihoods maps some of {listed(LIKELIHOODS)} to numbers, not all zero.")
         least = {"neighbours": 1, "draws": 20, "seed": 0, "threads": 1}
         for keyword, lowest in (least if isinstance(self.blocks, str) else least | {"blocks": 1}).items():
-            value = getattr(self, keyword)
-            if (value is not None or keyword == "seed") and not (isinstance(value, Integral) and int(value) >= lowest):
-                raise OptionError(f"{keyword} must be a whole number from {lowest} up, not {value!r}.")
+            if (value := getattr(self, keyword)) is not None or keyword == "seed":
+                require_whole(keyword, value, lowest)
         for keyword in ("cutoff", "window"):
             if (value := getattr(self, keyword)) is not None and not (_is_finite(value) and value > 0):
                 raise OptionError(f"{keyword} must be a positive distance, not {value!r}.")

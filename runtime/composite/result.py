@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..arguments import require_choice
 from ..data.checks import Omission
-from ..data.formula import display_name
 from ..errors import OptionError
-from ..estimation.options import require_choice
 from ..inference.covariance import Covariance
 from ..inference.hypothesis import ParameterTest, critical_value
 from ..parameters import Parameters
@@ -180,10 +179,7 @@ class CompositeFit(Coefficients):
 
     @property
     def _terms(self) -> dict[str, list[str]]:
-        origins = self._objective.sites.terms.origins
-        return {
-            display_name(str(term)): [name for name in origins if origins[name] == term] for term in origins.values()
-        }
+        return self._objective.sites.terms.by_term()
 
     @cached_property
     def _covariance(self) -> Covariance:  # type: ignore[override]

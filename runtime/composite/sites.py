@@ -1,7 +1,7 @@
 """The complete rows of the data, each at a site, in an order that does not depend on the one they came in."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from ..data import frames
-from ..data.checks import Omission, bind_columns, complete_rows, require_within
+from ..data.checks import Omission, complete_rows, require_within
+from ..data.columns import bind_columns
 from ..data.formula import Formula, column_term, parse
 from ..data.predictors import total_offset
 from ..data.strata import identify
@@ -103,8 +104,7 @@ def choose_sites(
     axes = () if named is None else (named,) if isinstance(named, str) or not np.iterable(named) else tuple(named)
     if not all(isinstance(axis, str) for axis in axes) or len(set(axes)) < len(axes):
         raise OptionError(f"coords must list different column names, as in ['x', 'y'], not {named!r}.")
-    if offset is not None:
-        formula = replace(formula, offsets=(*formula.offsets, column_term(offset)))
+    formula = formula.with_offset(offset)
     groups = [name for name in (cluster, blocks if isinstance(blocks, str) else None) if name is not None]
     needed = [*formula.variables, *axes, *groups, *bound.values()]
     if not len(frame := frames.select(data, needed)):

@@ -1,4 +1,4 @@
-"""Find the columns that a model needs, the rows that have them all, and any value that it cannot take."""
+"""Find the rows that have every column needed, and any value that a model cannot take."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from ..compiled import CompiledModel
-from ..errors import DataError, OptionError
+from ..errors import DataError
 from ..remote import pooled
 from ..support import Support
-from ..wording import counted, listed, quoted
+from ..wording import counted, quoted
 from . import frames
 
 
@@ -36,15 +36,6 @@ class NoRows(DataError):
     def __init__(self, message: str, columns: Iterable[str] = ()) -> None:
         super().__init__(message)
         self.columns = list(columns)  # that were read
-
-
-def bind_columns(model: CompiledModel, given: Mapping[str, str]) -> dict[str, str]:
-    if not isinstance(given, Mapping):
-        raise OptionError(f"columns must map declared names to column names, as in {{'trials': 'n'}}, not {given!r}.")
-    if unknown := [name for name in given if name not in model.columns]:
-        declared = listed(model.columns) or "none"
-        raise OptionError(f"The {model.name} model declares no column {listed(unknown)}; it declares {declared}.")
-    return {name: given.get(name, name) for name in model.columns}
 
 
 def complete_rows(

@@ -2,24 +2,37 @@
 
 from collections.abc import Collection, Mapping
 from numbers import Real
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ..compiled import CompiledModel
 from ..errors import DataError, OptionError
-from .checks import bind_columns, require_within
+from ..wording import listed
+from .checks import require_within
 from .frames import numbers
 
 Bound = Mapping[str, str | float]  # for each declared name, a column of the data or one value for every row
 
 
+def bind_columns(model: CompiledModel, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The source of each declared column, which is by default the column of the same name."""
+    if not isinstance(given, Mapping):
+        raise OptionError(f"columns must map declared names to column names, as in {{'trials': 'n'}}, not {given!r}.")
+    if unknown := [name for name in given if name not in model.columns]:
+        declared = listed(model.columns) or "none"
+        raise OptionError(f"The {model.name} model declares no column {listed(unknown)}; it declares {declared}.")
+    return {name: given.get(name, name) for name in model.columns}
+
+
 def bind(model: CompiledModel, given: Bound, present: Collection[str]) -> dict[str, str | float]:
-    bound: dict[str, str | float] = {**bind_columns(model, given)}  # type: ignore[arg-type]
+    """The same, where a column may also be one number or have a default."""
+    bound = bind_columns(model, given)
     for name, source in bound.items():
         if name not in given and name not in present and name in model.defaults:
             bound[name] = model.defaults[name]
-        elif isinstance(source, Real) and not np.isnan(source):
+        elif isinstance(source, Real) and not np.isnan(float(source)):
             bound[name] = float(source)
         elif not isinstance(source, str):
             raise OptionError(f"In columns, {name!r} must be the name of a column or a number, not {source!r:.60}.")

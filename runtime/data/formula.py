@@ -52,6 +52,10 @@ class Formula:
         """The same, with each lagged column replaced by the one it is made from."""
         return [self.lags[name][0] if name in self.lags else name for name in self.variables]
 
+    def with_offset(self, column: str | None) -> "Formula":
+        """With the column that ``offset=`` names, if it names one."""
+        return self if column is None else replace(self, offsets=(*self.offsets, column_term(column)))
+
 
 def column_term(name: str) -> Term:
     return Term([Factor(name, eval_method="lookup")])

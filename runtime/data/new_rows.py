@@ -106,12 +106,11 @@ def _table(model: CompiledModel, sample: Sample, data: Any, needed: list[str]) -
         return frames.select(data, needed)
     written = sample.written or formula
     assert time is not None
-    is_declared = bool(model.lag_parameter) or "lag" in model.supplied
-    sources = [source for source, _ in written.lags.values()] + variables(written.response) * is_declared
+    sources = [source for source, _ in written.lags.values()] + variables(written.response) * model.declares_lag
     frame = frames.select(
         data, [*(name for name in needed if name not in formula.lags), *sources, *formula.strata, time]
     )
-    frame = with_declared_lag(model, written, frame)[1] if is_declared else frame
+    frame = with_declared_lag(model, written, frame)[1] if model.declares_lag else frame
     return with_lags(frame, formula.strata, time, formula.lags, sample.calendar)[0]
 
 

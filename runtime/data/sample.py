@@ -222,8 +222,7 @@ def choose(
     _require_names(roles)
     formula = with_further(model, formula, roles.formulas)
     bound = bind(model, roles.columns or {}, frames.names(data) if model.defaults else ())
-    if roles.offset is not None:
-        formula = replace(formula, offsets=(*formula.offsets, column_term(roles.offset)))
+    formula = formula.with_offset(roles.offset)
     weights = [name for name in (roles.freq_weights, roles.sampling_weights) if name is not None]
     clusters = {} if roles.cluster is None else cluster_columns(roles.cluster, frames.names(data))
     keywords = [*formula.strata, *(name for way in clusters.values() for name in way), *weights]
@@ -231,7 +230,7 @@ def choose(
     frame, period = frames.select(data, [*formula.sources, *keywords, *labels(bound)]), None
     if not len(frame):
         raise NoRows("The data have no rows.", frame.columns)
-    if model.lag_parameter or "lag" in model.supplied:
+    if model.declares_lag:
         formula, frame = with_declared_lag(model, formula, frame)
         keywords += [] if "first" in model.supplied else [lag_label(formula)]
     if roles.time is not None:
@@ -312,7 +311,7 @@ def _assemble(
     columns, side = column_values(model, bound, frame), np.full(y.size * bool(model.limits), EXACT)
     if model.limits and not is_drawn:
         y, side = sides(model, y, columns, bound, frame.index, str(formula.response))
-    subject, takes_fractions = f"The response {str(formula.response)!r}", is_log_linear(model)
+    subject, takes_fractions = f"The response {str(formula.response)!r}", model.is_log_linear
     if not takes_fractions:
         require_within(model.response, y, subject, model, frame.index, columns, bound)
     elif y[row := int(np.argmax(y < 0))] < 0:
@@ -331,17 +330,17 @@ def _assemble(
     }
     first, second, *_ = (*ways(clusters, frame, strata), None, None)
     sample = Sample(
-        formula,
-        frame,
-        Terms.of((), frame),
-        y,
-        columns,
-        total_offset(formula, frame),
-        {},
-        strata,
-        categorical.ends if categorical and formula.strata else ends,
-        None if first is None else first.name,
-        None if first is None else strata.first(first.codes),
+        formula=formula,
+        frame=frame,
+        terms=Terms.of((), frame),
+        y=y,
+        columns=columns,
+        offset=total_offset(formula, frame),
+        covariates={},
+        strata=strata,
+        ends=categorical.ends if categorical and formula.strata else ends,
+        cluster=None if first is None else first.name,
+        clusters=None if first is None else strata.first(first.codes),
         second_way=second,
         categorical=categorical,
         is_fractional=takes_fractions and bool(pooled((y != np.floor(y)).any(), any)),
@@ -360,11 +359,3 @@ def _assemble(
         raise DataError(f"The term {listed(sorted(clash))} has the name of a parameter of {model.name}. Rename it.")
     terms, further = joined(model, formula, frame, terms)
     return replace(sample, terms=terms, covariates=terms.columns, further=further)
-
-
-def is_log_linear(model: CompiledModel) -> bool:
-    """Whether a count's score is y - exp(eta), which holds for any amount, and makes every mean linear in y."""
-    is_count = model.response.integer and model.response.upper == np.inf
-    has_more = model.parameters or model.further or model.effects or model.supplied
-    is_plain = not (has_more or "conditional" in model.kernels)
-    return is_count and is_plain and model.exact_likelihood == "conditional"

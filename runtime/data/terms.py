@@ -80,6 +80,13 @@ class Terms:
         require_few_columns(len(columns), "The formula")
         return cls(columns, origins, categorical, spec, empty)
 
+    def by_term(self, names: Sequence[str] | None = None) -> dict[str, list[str]]:
+        """The coefficients of each term, under their columns' names or the ``names`` given."""
+        found: dict[str, list[str]] = {}
+        for name, term in zip(names or self.origins, self.origins.values(), strict=False):
+            found.setdefault(display_name(str(term)), []).append(name)
+        return found
+
     def coded(self, frame: pd.DataFrame, variable: str | None = None) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
         """The columns, or those that use a variable, evaluated on another table and coded as they were.
 

@@ -7,11 +7,9 @@ import numpy as np
 
 from ..categorical.model import CategoricalModel
 from ..compiled import CompiledModel
-from ..data.formula import display_name
 from ..data.sample import Sample
-from ..data.terms import Terms as Design
 from ..errors import OptionError
-from ..rows import Values, evaluate
+from ..rows import Values, evaluate, second
 from ..wording import listed
 from .functions import Terms
 
@@ -43,13 +41,7 @@ def terms_of(
 def scores(model: CompiledModel, sample: Sample, channels: list[Values]) -> list[list[np.ndarray]]:
     """A model's score in each channel, with its derivatives."""
     found, numbers = evaluate(model, "log_density", sample.columns, channels, sample.y), range(len(channels))
-    return [[found[f"d{a}"], *(found[f"d{min(a, b)},{max(a, b)}"] for b in numbers)] for a in numbers]
-
-
-def by_term(design: Design) -> dict[str, list[str]]:
-    """The coefficients of each term of a formula."""
-    labels = {name: display_name(str(term)) for name, term in design.origins.items()}
-    return {label: [name for name in labels if labels[name] == label] for label in labels.values()}
+    return [[found[f"d{a}"], *(second(found, a, b) for b in numbers)] for a in numbers]
 
 
 def compiled_model(module: Any) -> CompiledModel:

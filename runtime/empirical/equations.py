@@ -22,7 +22,7 @@ from ..survey.drawn import apply
 from ..survey.results import WaldEstimates
 from ..survey.roots import solved
 from ..wording import counted, listed, quoted
-from .channels import as_lines, by_term, channels_at, terms_of
+from .channels import as_lines, channels_at, terms_of
 from .functions import EstimatingFunction, Terms
 
 
@@ -117,7 +117,7 @@ class CompiledEquations:
             return terms_of(self._evaluated(given, channels_at(psi, covariates, offset)), covariates, multipliers)
 
         return EstimatingFunction(
-            self.name, parameters, rows, at, _start(parameters, start), notes, by_term(designs[0])
+            self.name, parameters, rows, at, _start(parameters, start), notes, designs[0].by_term()
         )
 
     def _checked(self, frame: pd.DataFrame, bound: Mapping[str, str], formula: Formula | None) -> list[np.ndarray]:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ..arguments import require_choice, require_whole
 from ..data.sample import Sample
 from ..errors import OptionError
 from ..threads import available_cores
@@ -27,11 +28,6 @@ _APPLIES = {
 }
 
 
-def require_choice(keyword: str, value: Any, choices: tuple[str, ...]) -> None:
-    if not (isinstance(value, str) and value in choices):
-        raise OptionError(f"{keyword} must be one of {listed(choices)}, not {value!r}.")
-
-
 @dataclass(frozen=True)
 class Options:
     method: str = "auto"
@@ -51,8 +47,8 @@ class Options:
         for keyword, choices in (("plug_in", PLUG_INS), ("weight_function", WEIGHTS)):
             if isinstance(getattr(self, keyword), str):
                 require_choice(keyword, getattr(self, keyword), choices)
-        if self.threads is not None and not (isinstance(self.threads, int | np.integer) and self.threads >= 1):
-            raise OptionError(f"threads must be a whole number from 1 up, not {self.threads!r}.")
+        if self.threads is not None:
+            require_whole("threads", self.threads, 1)
         if not isinstance(self.selected, bool | np.bool_ | None):
             raise OptionError(f"selected must be True, False or None, not {self.selected!r}.")
         for keyword, (_, methods) in _APPLIES.items():

@@ -7,7 +7,6 @@ import numpy as np
 
 from ..errors import ConvergenceError, InfiniteEstimateError
 from ..higher_order.design import Rows
-from ..higher_order.interest import describe
 from ..higher_order.modes import other_modes
 from ..remote import lazily, mapped
 from ..support import REAL
@@ -43,7 +42,7 @@ def find_ordinary(problem: Problem, start: np.ndarray | None) -> Evaluation:
             raise InfiniteEstimateError(
                 f"The {problem.model.name} likelihood has no interior maximum. The model limits its parameters with "
                 "where=, and the likelihood keeps rising up to that limit, near "
-                f"{describe(problem.parameters, objective.highest[0].psi)}."
+                f"{problem.parameters.describe(objective.highest[0].psi)}."
             ) from None
         raise
     return objective.checked(found.psi, found)

@@ -122,7 +122,7 @@ class Objective:
         problem, k = self.problem, psi.size
         traits = problem.traits if self.weight.kind == layout.MIXTURE else None
         modes, starts = (None, None) if near is None else (near.results, near.effects)
-        starts = highest_modes(problem, psi) if "noise" in problem.model.functions else starts
+        starts = highest_modes(problem, psi) if problem.model.has_noise else starts
         (total, cross, failures), results, shares, effects = _sweep(
             problem, self.name, self._point(psi, draft), traits, modes, starts
         )
@@ -166,9 +166,7 @@ class Objective:
         causes = {text: results[:, layout.STATUS] == status for status, text in _FAILURES.items()}
         causes["it is not finite in {}, where the effect may be infinite"] = lazily(_is_lost, results)
         text, flags = next(((t, f) for t, f in causes.items() if f.any()), ("its derivatives overflow", numbers < 0))
-        psi = evaluation.psi[problem.parameters.among(evaluation.psi.size)]
-        values = zip(problem.parameters.names, problem.parameters.declared(psi), strict=True)
-        point = ", ".join(f"{name} = {value:.4g}" for name, value in values)
+        point = problem.parameters.describe(evaluation.psi[problem.parameters.among(evaluation.psi.size)])
         cause = text.format(problem.sample.strata.describe(lazily(np.sort, numbers[flags])))
         raise ConvergenceError(f"The {problem.model.name} likelihood cannot be evaluated at {point}: {cause}.")
 

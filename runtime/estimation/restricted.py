@@ -16,7 +16,6 @@ from scipy import special
 from ..compiled import Kernel
 from ..errors import ConvergenceError, IdentificationError, OptionError
 from ..higher_order.design import Outputs, Rows, gradient_of, hessian_of
-from ..higher_order.interest import describe
 from ..kernels.layout import SCORE
 from ..matrices import inverse
 from ..remote import pieces_of, refuse
@@ -169,7 +168,7 @@ class Gaussian(Objective):
         return replace(found, information=information)
 
     def fail(self, evaluation: Evaluation) -> NoReturn:
-        point = describe(self.problem.parameters, evaluation.psi)
+        point = self.problem.parameters.describe(evaluation.psi)
         raise ConvergenceError(f"The {self.problem.model.name} likelihood is not finite at {point}.")
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from ..errors import ConvergenceError, IdentificationError
 from ..kernels.layout import STATUS
 from ..remote import mapped
-from ..rows import log_likelihood
+from ..rows import log_likelihood, second
 from .effects import channels_at, loadings, maximising_effects, orthonormal
 from .estimate import Estimate
 from .frames import effect_channels
@@ -106,9 +106,7 @@ def stratum_effects(estimate: Estimate) -> StratumEffects:
     sample, numbers, effects = problem.sample, problem.design.numbers, maximising_effects(problem, estimate.psi)
     rows = log_likelihood(problem.model, sample.columns, channels_at(problem, estimate.psi, effects), sample.y)
     parts = list(zip(effect_channels(problem), loadings(sample, effects.shape[1]), strict=True))
-    information = [
-        [-sample.totals(z * w * rows[f"d{min(a, b)},{max(a, b)}"])[numbers] for a, z in parts] for b, w in parts
-    ]
+    information = [[-sample.totals(z * w * second(rows, a, b))[numbers] for a, z in parts] for b, w in parts]
     values, matrices = effects[numbers], np.array(information).T
     lacking = ~np.all([sample.totals(column**2)[numbers] > 0 for column in orthonormal(sample)], axis=0)
     if sample.slopes and lacking.any():  # its rows still tell of the coefficients, but not what its own slopes are

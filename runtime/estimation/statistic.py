@@ -37,7 +37,7 @@ def with_statistic(problem: Problem, options: Options, by_kernels: Estimator) ->
     if pieces_of(problem):
         refuse()
     statistic, sample = _statistic(problem), problem.sample
-    is_exact, has_noise = statistic.is_exact(sample.columns), "noise" in problem.model.functions
+    is_exact, has_noise = statistic.is_exact(sample.columns), problem.model.has_noise
     column, size = (_label(problem, name) for name in (statistic.column, statistic.size))
     is_plain = not any(map(options.sets, _OF_THE_INTEGRAL))
     method, reason = options.method, ""
@@ -120,7 +120,7 @@ def estimated_effects(problem: Known) -> np.ndarray | None:
 
 def seeded(problem: Problem) -> Problem:
     """Start the searches from the model with the variances known, since zero may be in quite other units."""
-    if "noise" in problem.model.functions and "pooled" not in problem.memo:
+    if problem.model.has_noise and "pooled" not in problem.memo:
         model, sample = _without_the_effect(problem)
         objective = Gaussian(replace(problem, model=model, sample=sample, pinned={}), "profile")
         problem.memo["pooled"] = objective(scanned(objective))

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 import pandas as pd
 
+from ..arguments import require_choice, require_whole
 from ..composite.neighbours import searchable, tree
 from ..composite.result import CompositeFit
 from ..composite.sites import Sites, coordinates
@@ -13,7 +14,6 @@ from ..data.formula import variables
 from ..data.new_rows import require_rowwise
 from ..data.predictors import total_offset
 from ..errors import DataError, OptionError
-from ..estimation.options import require_choice
 from ..figures import as_text, axes
 from ..threads import run_all
 from ..wording import listed
@@ -101,10 +101,8 @@ class FieldFit(CompositeFit):
         objective = cast("GaussianObjective", self._objective)
         sites, field, p = objective.sites, objective.field, objective.parameters.coefficients
         theta, data = self._psi[p:], objective.prepared(self._psi)
-        if neighbours is not None and not (
-            isinstance(neighbours, int | np.integer) and 0 < neighbours <= MOST_NEIGHBOURS
-        ):
-            raise OptionError(f"neighbours must be a whole number from 1 to {MOST_NEIGHBOURS}, not {neighbours!r}.")
+        if neighbours is not None:
+            require_whole("neighbours", neighbours, 1, MOST_NEIGHBOURS)
         if neighbours is None and len(sites) <= _ALL_ROWS_UP_TO and sites.cluster is None:
             dense, cost = Dense(field, theta, sites.points, _JITTER), len(sites)
             if not dense.is_definite:

@@ -16,7 +16,7 @@ from ..compiled import CompiledModel
 from ..data.sample import Sample
 from ..estimation.effects import row_channels
 from ..estimation.problem import Problem
-from ..rows import Values, evaluate
+from ..rows import Values, evaluate, second
 
 Outputs = dict[str, np.ndarray]
 ByChannel = Callable[[int], np.ndarray]
@@ -62,7 +62,7 @@ def gradient_of(outputs: Outputs) -> ByChannel:
 
 
 def hessian_of(outputs: Outputs) -> ByPair:
-    return lambda a, b: outputs[f"d{min(a, b)},{max(a, b)}"]
+    return lambda a, b: second(outputs, a, b)
 
 
 @dataclass(frozen=True)

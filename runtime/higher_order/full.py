@@ -27,7 +27,7 @@ def obstacle(problem: Problem, robust: bool) -> str | None:
     """What in a fit rules out higher-order inference, if anything. ``robust`` says that a sandwich was asked for."""
     model, sample = problem.model, problem.sample
     lagged = {source for source, _ in sample.formula.lags.values()} & {*variables(sample.formula.response)}
-    if lagged or sample.lag or model.lag_parameter or "lag" in model.supplied:
+    if lagged or sample.lag or model.declares_lag:
         return f"takes the rows as independent, so it cannot be used with a lag of {sample.response!r}"
     if model.limits:
         return "is not derived for censored or truncated data"

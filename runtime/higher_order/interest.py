@@ -97,11 +97,6 @@ class Function:
 Interest = Coordinate | Function
 
 
-def describe(parameters: Parameters, psi: np.ndarray) -> str:
-    values = zip(parameters.names, parameters.declared(psi), strict=True)
-    return ", ".join(f"{name} = {value:.4g}" for name, value in values)
-
-
 def interest_in(target: Target, parameters: Parameters, psi: np.ndarray, covariance: np.ndarray) -> Interest:
     if isinstance(target, str) and target in parameters.names:
         return Coordinate(parameters, parameters.position(target))

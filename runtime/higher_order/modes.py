@@ -14,7 +14,6 @@ from .canonical import channels_at
 from .climbing import Point, Surface, climb
 from .design import Rows, gradient_of, hessian_of
 from .effects import Profiled
-from .interest import describe
 from .profile import SeveralModes
 
 _NEGLIGIBLE = math.log(1000.0)  # a mode this far below the estimate changes no p-value that matters
@@ -31,7 +30,7 @@ def require_one_mode(rows: Rows, surface: Surface, peak: Point, parameters: Para
         gap = other.loglik - peak.loglik
         level = "as high as" if abs(gap) < 1e-6 else f"{math.exp(min(gap, 700.0)):.3g} times as high as"
         raise SeveralModes(
-            f"r* is undefined: the likelihood has several modes. At {describe(parameters, other.psi)} "
+            f"r* is undefined: the likelihood has several modes. At {parameters.describe(other.psi)} "
             f"it is {level} at the estimate."
         )
 

@@ -50,7 +50,7 @@ def law_on_a_part(estimate: Estimate) -> EffectLaw:
 
 
 def _fitted(problem: Problem, psi: np.ndarray) -> Evaluation:
-    is_bounded = problem.model.informative_range is not None
+    is_bounded = problem.model.is_bounded
     if is_bounded and problem.pilot is not None:  # from that close, one pass holds all that refitting needs
         start = _fitted(problem.pilot, psi).weight
         return UnderFittedWeight(problem, "integrated_tied", weight=start).checked(psi, draft=True)

@@ -13,11 +13,7 @@ from ..estimation.estimate import Estimate
 from ..estimation.frames import effect_channels
 from ..estimation.several_effects import stratum_effects
 from ..remote import pooled
-from ..rows import Values, evaluate, log_likelihood
-
-
-def second(derivatives: dict[str, np.ndarray], a: int, b: int) -> np.ndarray:
-    return derivatives[f"d{min(a, b)},{max(a, b)}"]
+from ..rows import Values, evaluate, log_likelihood, second
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,8 @@ def restrictions_to(model: CompiledModel, smaller: Formula, sample: Sample, name
     main = Terms.of(smaller.terms, sample.frame, None if sample.has_effect else smaller.intercept)
     terms, further = joined(model, smaller, sample.frame, main)
     other = replace(sample, covariates=terms.columns, offset=total_offset(smaller, sample.frame), further=further)
-    (design, offset), (columns, moved) = _stacked(sample), _stacked(other)
+    units = orthonormal(sample)
+    (design, offset), (columns, moved) = _stacked(sample, units), _stacked(other, units)
     targets = np.column_stack([columns, gap := moved - offset])
     scale = np.linalg.norm(design, axis=0)
     loadings = np.linalg.lstsq(design / scale, targets, rcond=None)[0]
@@ -47,21 +48,21 @@ def restrictions_to(model: CompiledModel, smaller: Formula, sample: Sample, name
     return Quantities(tuple(labels), lambda psi: normals @ (psi[: scale.size] * scale - loadings[:, -1]))
 
 
-def _stacked(sample: Sample) -> tuple[np.ndarray, np.ndarray]:
+def _stacked(sample: Sample, units: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     """The design and the offset, with one predictor's rows below another's."""
     from scipy.linalg import block_diag
 
     blocks = []
     for linear in sample.predictors:
         offset = np.zeros(sample.y.size) if linear.offset is None else linear.offset
-        blocks.append(_within(sample, linear, [*sample.columns_of(linear), offset]))
+        blocks.append(_within(sample, linear, units, [*sample.columns_of(linear), offset]))
     return block_diag(*(block[:, :-1] for block in blocks)), np.concatenate([block[:, -1] for block in blocks])
 
 
-def _within(sample: Sample, linear: Linear, columns: list[np.ndarray]) -> np.ndarray:
-    """The informative rows, less what the predictor's stratum effects absorb."""
+def _within(sample: Sample, linear: Linear, units: list[np.ndarray], columns: list[np.ndarray]) -> np.ndarray:
+    """The informative rows, less what the predictor's stratum effects absorb. ``units`` span the slopes."""
     codes, rows = sample.strata.codes, sample.is_informative[sample.strata.codes]
-    for unit in [] if linear.channel else orthonormal(sample):
+    for unit in [] if linear.channel else units:
         columns = [values - unit * sample.means(unit * values)[codes] for values in columns]
     if linear.has_effect if linear.channel else sample.has_effect:
         columns = [values - sample.strata.first(values)[codes] for values in columns]

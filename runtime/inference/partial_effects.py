@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from ..data.new_rows import Rows
-from ..data.sample import Sample, is_log_linear
+from ..data.sample import Sample
 from ..data.shards import Design, Shift
 from ..errors import ConvergenceError, DataError, OptionError
 from ..estimation.estimate import Estimate
@@ -83,7 +83,7 @@ def _overflow(names: Iterable[str]) -> DataError:
 def _averaging(estimate: Estimate, law: Callable[[], EffectLaw]) -> tuple[Callable[[Counterfactual], _Average], float]:
     """How to average, and the scale of the predictor."""
     sample = estimate.problem.sample
-    if not (sample.is_ordinary or is_log_linear(estimate.problem.model)):
+    if not (sample.is_ordinary or estimate.problem.model.is_log_linear):
         return partial(_over_strata, estimate, law().unselected("partial effects")), law().at.weight.unit
     if not sample.is_ordinary and (estimate.selected or not sample.is_fractional):
         with suppress(ConvergenceError):  # counts too large to integrate over are never all zero
@@ -199,7 +199,7 @@ def _require_possible(estimate: Estimate) -> None:
             "mean at the estimated effects, with no correction."
         )
     require_mean(problem.model, "partial effects")
-    if problem.model.limits.keys() - {"left", "right"} and not sample.is_informative.all():
+    if not (problem.model.mean_is_recorded or sample.is_informative.all()):
         raise OptionError(
             f"The mean of {sample.response!r} cannot be estimated in strata where it is always censored, so neither "
             "can partial effects. Report the coefficients, or their ratios."

@@ -47,7 +47,7 @@ def mean_at(model: CompiledModel, rows: Rows, channels: list[Values]) -> dict[st
     found = {name: np.broadcast_to(values, rows.size) for name, values in found.items()}
     if not is_finite.all():
         lower, upper = model.response.ends(rows.columns).values()
-        if model.limits and model.limits.keys() <= {"left", "right"}:  # the mean is of the recorded response
+        if model.limits and model.mean_is_recorded:
             lower, upper = (
                 np.maximum(lower, limit(model, rows.columns, "left")),
                 np.minimum(upper, limit(model, rows.columns, "right")),

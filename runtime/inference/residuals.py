@@ -22,7 +22,7 @@ def residuals(effects: Effects, kind: str) -> np.ndarray:
     if effects.model.predictor is None and kind != "response":
         raise OptionError(f"The {effects.model.name} model has no predictor, so it has only response residuals.")
     if parts := effects.model.limits.keys():
-        kinds = ["score", *["deviance"] * ("until" not in parts), *["response"] * (parts <= {"left", "right"})]
+        kinds = ["score", *["deviance"] * ("until" not in parts), *["response"] * effects.model.mean_is_recorded]
         if kind not in kinds:
             raise OptionError(f"Censoring or truncation leaves no {kind} residuals here. Use kind={kinds[-1]!r}.")
     (eta, *others), is_finite = finite(effects.fitted)

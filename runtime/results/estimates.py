@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from ..data.checks import Omission
-from ..data.formula import display_name
 from ..estimation.estimate import Estimate
 from ..estimation.options import Options
 from ..estimation.problem import Problem
@@ -86,7 +85,4 @@ class Estimates(Coefficients):
 
     @property
     def _terms(self) -> dict[str, list[str]]:
-        terms: dict[str, list[str]] = {}
-        for name, term in zip(self._parameters.names, self._problem.sample.terms.origins.values(), strict=False):
-            terms.setdefault(display_name(str(term)), []).append(name)
-        return terms
+        return self._problem.sample.terms.by_term(self._parameters.names)

@@ -93,4 +93,4 @@ class Fit(Pivots, Curves, Hypotheses, Meta):
     @property
     def _density(self) -> str | None:
         """A model is pickled as the name of its module, whose docstring states the density."""
-        return sys.modules[self._problem.model.weigh_response.__module__].__doc__
+        return sys.modules[self._problem.model.home[0].__module__].__doc__

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from ..data.declared_lag import with_declared_lag
-from ..data.formula import Formula, column_term, parse
+from ..data.formula import Formula, parse
 from ..data.predictors import with_further
 from ..errors import OptionError
 from ..estimation.statistic import posed
@@ -35,9 +35,8 @@ class Hypotheses(Estimates):
             formula = with_further(model, posed(smaller._problem).sample.formula, formulas)
         else:
             formula = with_further(model, replace(parse(smaller), further=sample.formula.further), formulas)
-            if sample.roles.offset is not None:
-                formula = replace(formula, offsets=(*formula.offsets, column_term(sample.roles.offset)))
-            if (model.lag_parameter or "lag" in model.supplied) and str(formula.response) == sample.response:
+            formula = formula.with_offset(sample.roles.offset)
+            if model.declares_lag and str(formula.response) == sample.response:
                 formula, _ = with_declared_lag(model, formula, sample.frame)
         return joint.joint_test(
             self._estimate, self._covariance, self._restrictions_to(formula, self._parameters.names)

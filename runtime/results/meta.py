@@ -126,7 +126,7 @@ class Meta(Predictions, Reports):
     @property
     def _studies(self) -> Studies | None:
         problem = posed(self._problem)
-        is_meta = "noise" in problem.model.functions and problem.sample.strata.sizes.max() == 1
+        is_meta = problem.model.has_noise and problem.sample.strata.sizes.max() == 1
         return Studies(self._estimate) if is_meta else None
 
     @property

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..arguments import require_choice
 from ..errors import OptionError
-from ..estimation.options import require_choice
 from ..higher_order.densities import Densities
 from ..higher_order.exact import ExactDistribution
 from ..higher_order.full import FullLikelihood, obstacle

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..arguments import require_choice
 from ..data.new_rows import Rows, new_rows
 from ..data.sample import Sample
 from ..errors import DataError, OptionError
-from ..estimation.options import require_choice
 from ..inference import prediction, residuals
 from ..inference.effects import Effects
 from ..inference.hypothesis import critical_value
@@ -86,14 +86,23 @@ class Predictions(Replicates):
             Whether a stratum or a level with no prediction, being new, gives ``"nan"`` or an ``"error"``.
         """
         require_choice("kind", kind, ("mean", "link", "index"))
-        require_choice("effects", effects, ("estimated", "posterior"))
-        require_choice("unseen", unseen, ("nan", "error"))
         return self._predict(self._predictions, new, kind, effects, interval, alpha, unseen)
 
-    def _predict(self, table_for: Callable[..., Any], new: Any, kind: str, effects: str, *others: Any) -> Any:
+    def _predict(
+        self,
+        table_for: Callable[..., Any],
+        new: Any,
+        kind: str,
+        effects: str,
+        interval: bool,
+        alpha: float,
+        unseen: str,
+    ) -> Any:
+        require_choice("effects", effects, ("estimated", "posterior"))
+        require_choice("unseen", unseen, ("nan", "error"))
         if pieces_of(sample := self._problem.sample) and effects == "posterior":
             refuse()
-        table = table_for(sample, new, kind, effects, *others)
+        table = table_for(sample, new, kind, effects, interval, alpha, unseen)
         return sample.in_order(table) if new is None else combined(table, _first_known)
 
     @mapped()

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..arguments import require_choice
 from ..data.checks import Omission
 from ..errors import DataError, OptionError
-from ..estimation.options import require_choice
 from ..inference.covariance import Covariance
 from ..parameters import Parameters
 from ..support import Support

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..arguments import require_choice, require_whole
 from ..errors import OptionError
-from ..estimation.options import require_choice
 from ..wording import suggestion
 from .layout import Table, fixed, number
 from .plots import plot_intervals
@@ -50,8 +50,7 @@ def fit_table(
         A star is given for each of these that the p-value is under.
     """
     require_choice("below", below, tuple(BELOW))
-    if not (isinstance(digits, int) and 0 <= digits <= 16):
-        raise OptionError(f"digits must be a whole number from 0 to 16, not {digits!r}.")
+    require_whole("digits", digits, 0, 16)
     if not (isinstance(stars, list | tuple) and all(isinstance(p, float) and 0 < p < 1 for p in stars)):
         raise OptionError(f"stars must be a list of p-values, as in [0.05, 0.01], or empty, not {stars!r}.")
     named, labels = _named(fits), labels or {}

@@ -34,7 +34,7 @@ class Truth:
         if roles.freq_weights is not None:
             raise OptionError("Repeats of a row would each need a response of their own, so leave freq_weights out.")
         table = frames.select(data, frames.names(data))
-        is_dynamic = formula.lags or model.lag_parameter or "lag" in model.supplied
+        is_dynamic = formula.lags or model.declares_lag
         neutral = 0.0 if model.response.integer else model.response.declared(0.0)
         given = (
             table[name].fillna(neutral) if name in table and is_dynamic else pd.Series(neutral, table.index, name=name)

@@ -12,9 +12,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri, stdtr
 
+from ..arguments import require_whole
 from ..compiled import CompiledModel
 from ..data.sample import Sample
-from ..errors import ConvergenceError, DataError, OptionError, StratalikWarning
+from ..errors import ConvergenceError, DataError, StratalikWarning
 from ..estimation.methods import Estimate, estimate
 from ..estimation.options import Options
 from ..estimation.problem import Problem, parameters_of
@@ -119,11 +120,6 @@ def _as_normal(pivot: Any, df: float) -> Any:
     return pivot if df == np.inf else np.copysign(ndtri(stdtr(df, -np.abs(pivot))), pivot)
 
 
-def require_replications(replications: int) -> None:
-    if not (isinstance(replications, int | np.integer) and replications >= 2):
-        raise OptionError(f"replications must be a whole number from 2 up, not {replications!r}.")
-
-
 def _quietly(trial: Trial, y: np.ndarray) -> np.ndarray:
     with warnings.catch_warnings(action="ignore", category=StratalikWarning):
         return trial(y)
@@ -136,7 +132,7 @@ def _batch(truth: Truth, trial: Trial, batch: tuple[np.random.Generator, int]) -
 def run_study(truth: Truth, trial: Trial, replications: int, seed: int | None, processes: int, client: Any) -> Study:
     import joblib
 
-    require_replications(replications)
+    require_whole("replications", replications, 2)
     size = min(max(_BATCH_ROWS // truth.sample.y.size, 1), _LARGEST_BATCH)
     sizes = [min(size, replications - start) for start in range(0, replications, size)]
     first, *batches = zip(generator(seed).spawn(len(sizes)), sizes, strict=True)
@@ -154,7 +150,7 @@ def run_study(truth: Truth, trial: Trial, replications: int, seed: int | None, p
 
 
 def remaining_bias(found: Estimate, options: Options, samples: Iterable[np.ndarray], replications: int) -> pd.DataFrame:
-    require_replications(replications)
+    require_whole("replications", replications, 2)
     problem, options = posed(found.problem), replace(options, selected=True) if found.selected else options
     sample = (problem.varying or problem).sample
     tested = list(range(found.psi.size))

@@ -1,10 +1,7 @@
-"""Checks of arguments."""
+"""Arguments that name the columns of a design."""
 
-import math
 from collections.abc import Iterable
 from typing import Any
-
-import numpy as np
 
 from ..errors import OptionError
 
@@ -18,11 +15,3 @@ def column_names(keyword: str, value: Any, needed: bool = False) -> tuple[str, .
     if len(set(names)) < len(names):
         raise OptionError(f"{keyword} must be given as names of columns, each of them once.")
     return names
-
-
-def whole_number(keyword: str, value: Any, least: int, most: float = math.inf) -> int:
-    """A float such as 1e6 counts as one."""
-    if not (isinstance(value, int | float | np.integer) and least <= value <= most and value % 1 == 0):
-        end = "up" if most == math.inf else f"to {most:,.0f}"
-        raise OptionError(f"{keyword} must be a whole number from {least} {end}, not {value!r}.")
-    return int(value)

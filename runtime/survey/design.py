@@ -10,15 +10,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..arguments import require_choice, whole_number
 from ..compiled import CompiledModel
 from ..data.formula import Formula
 from ..data.sample import Roles
 from ..errors import OptionError
-from ..estimation.options import Options, require_choice
+from ..estimation.options import Options
 from ..results.fit import Fit
 from . import drawn, models, statistics
 from .adjustments import Nonresponse, Poststrata
-from .arguments import column_names, whole_number
+from .arguments import column_names
 from .replicates import KINDS, Replication
 from .stages import SINGLE_UNIT_RULES
 from .statistics import Statistics

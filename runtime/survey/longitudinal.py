@@ -6,15 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from ..arguments import require_choice
 from ..data import formula as formulas
 from ..data import frames
 from ..data.sample import Roles
 from ..data.strata import group
 from ..data.timeline import with_lags
-from ..empirical.channels import as_lines, by_term, channels_at, compiled_model, scores, terms_of
+from ..empirical.channels import as_lines, channels_at, compiled_model, scores, terms_of
 from ..empirical.functions import EstimatingFunction, Terms
 from ..errors import DataError, OptionError
-from ..estimation.options import Options, require_choice
+from ..estimation.options import Options
 from ..rows import evaluate
 from ..wording import counted
 from .arguments import column_names
@@ -67,7 +68,7 @@ def gee(
     model, parsed, options = compiled_model(module), formulas.parse(formula), Options(threads=threads)
     require_choice("correlation", correlation, tuple(CORRELATIONS))
     ids = column_names("subject", [subject])
-    if parsed.strata or parsed.lags or model.lag_parameter or {"lag", "first"} & {*model.supplied}:
+    if parsed.strata or parsed.lags or model.declares_lag:
         raise OptionError("GEE fits a marginal mean, so it takes no '|' and no lag. Name the subjects with subject=.")
     if "variance" not in model.functions or model.predictor is None:
         raise OptionError(f"GEE needs a predictor and a finite variance, which the {model.name} model lacks.")
@@ -118,7 +119,7 @@ def gee(
     notes = tuple(f"Left out: {left}." for left in sample.missing)
     if not is_placed.all():
         notes += (f"A row with no {' or '.join(table)} has no weight.",)
-    parameters, terms = start.problem.parameters, by_term(sample.terms)
+    parameters, terms = start.problem.parameters, sample.terms.by_term()
     function = EstimatingFunction(f"{model.name} GEE", parameters, rows[order], at, start.psi, notes, terms)
     title = f"GEE for the {model.name} model: {counted(rows.size, 'row')} of {counted(len(subjects.labels), 'subject')}"
     found = solved(title, function, drawn, options.thread_count)
