@@ -21,6 +21,7 @@ lint: .venv/has-lint
 generate: .venv/has-test
 	$(BIN)/stratalik generate $(wildcard models/[a-z]*.py) --out generated
 	$(BIN)/python tools/catalogue_page.py > docs/catalogue.md
+	$(BIN)/python tools/api_page.py > docs/api.md
 
 benchmark: .venv/has-benchmark
 	$(BIN)/python benchmarks/speed.py

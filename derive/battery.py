@@ -39,10 +39,13 @@ class Finding:
 
 @dataclass(frozen=True, repr=False)
 class Checks:
+    """The ``findings`` of ``check``, each with a ``title``, whether it ``passed`` and the ``detail``."""
+
     findings: tuple[Finding, ...]
 
     @property
     def passed(self) -> bool:
+        """Whether all did."""
         return all(finding.passed for finding in self.findings)
 
     def __repr__(self) -> str:

@@ -59,7 +59,9 @@ class Predictor(Role):
     effect: bool
     main: bool
 
-    def __new__(cls, name: str, support: Support = REAL, *, effect: bool = True, main: bool = False) -> Self:
+    def __new__(
+        cls, name: str, support: SupportLike | Support = "real", *, effect: bool = True, main: bool = False
+    ) -> Self:
         if support not in (REAL, "real"):
             raise DeclarationError(f"Predictor({name!r}) takes every real value; write its link into the density.")
         symbol = super().__new__(cls, name)

@@ -60,6 +60,8 @@ def test_the_demo_corrects_the_shape(workspace):
     assert abs(corrected - truth) < 3 * se < (uncorrected - truth) / 3
 
 
-def test_the_catalogue_page_is_that_of_the_declarations():
-    result = subprocess.run([sys.executable, ROOT / "tools/catalogue_page.py"], capture_output=True, text=True, check=True)
-    assert result.stdout == (ROOT / "docs/catalogue.md").read_text(), "docs/catalogue.md is stale; run: make generate"
+@pytest.mark.parametrize("name", ["catalogue", "api"])
+def test_a_generated_page_is_fresh(name):
+    result = subprocess.run([sys.executable, ROOT / f"tools/{name}_page.py"], capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    assert result.stdout == (ROOT / f"docs/{name}.md").read_text(), f"docs/{name}.md is stale; run: make generate"

@@ -17,9 +17,10 @@ _PAGES = {"categorical": "categorical.md", "composite": "composite.md"}
 
 
 def _describe(role) -> str:
-    is_limit = getattr(role, "default", None) is not None and not role.support.integer and role.support.lower < 0
+    default = getattr(role, "default", None)
+    is_limit = default is not None and not role.support.integer and role.support.lower < 0
     values = "a limit" if is_limit else role.support.describe()
-    return f"`{role.name}`, {values}" + ("" if getattr(role, "default", None) is None else f" (by default {role.default:g})")
+    return f"`{role.name}`, {values}" + ("" if default is None else f" (by default {default:g})")
 
 
 def _entry(path: Path) -> str:

@@ -39,7 +39,7 @@ class Neighbours(sp.Function):
 
 
 class bivariate_normal_cdf(sp.Function):
-    """bivariate_normal_cdf(a, b, r): P(U < a, V < b) for standard normal U and V with correlation r."""
+    """``bivariate_normal_cdf(a, b, r)`` is P(U < a, V < b) for standard normal U and V with correlation r."""
 
     nargs = 3
     is_positive = True

@@ -21,6 +21,8 @@ from .simulator import Simulator
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Choice:
+    """How many of each model's simulations were ``accepted``, and what follows for the choice among them."""
+
     accepted: pd.Series  # how many of each model's simulations
     prior: pd.Series
     simulations: int  # of each model
@@ -29,6 +31,7 @@ class Choice:
 
     @property
     def probabilities(self) -> pd.Series:
+        """The posterior probability of each model."""
         return (weighted := self.prior * self.accepted) / weighted.sum()
 
     def bayes_factor(self, model: str, against: str) -> float:
@@ -39,6 +42,7 @@ class Choice:
         return float((self.accepted / self.accepted[against])[model])
 
     def summary(self) -> Summary:
+        """A table of the probabilities, with their Monte Carlo errors."""
         shares, counts = self.probabilities, self.accepted.to_numpy()
         slopes = (np.eye(shares.size) - shares.to_numpy()[:, None]) * self.prior.to_numpy() / (self.prior @ counts)
         errors = np.sqrt(slopes**2 @ np.maximum(counts * (1 - counts / self.simulations), 1.0))

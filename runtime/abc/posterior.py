@@ -36,6 +36,7 @@ class Posterior:
 
     @property
     def draws(self) -> pd.DataFrame:
+        """A row for each accepted draw. They count in proportion to ``weights``."""
         return pd.DataFrame(self._draws.values, columns=self._prior.names)
 
     @property
@@ -45,11 +46,12 @@ class Posterior:
 
     @property
     def simulations(self) -> int:
+        """How many were run. ``history`` has a row for each generation."""
         return int(self.history["simulations"].sum())
 
     @property
     def acceptance_rate(self) -> float:
-        """In the last generation."""
+        """The share of the last generation's simulations that were accepted."""
         return float((self.history["accepted"] / self.history["simulations"]).iloc[-1])
 
     @property
@@ -58,13 +60,16 @@ class Posterior:
         return effective_size(self.weights)
 
     def mean(self) -> pd.Series:
+        """Each parameter's posterior mean."""
         return pd.Series(self.weights @ self._draws.values, self._prior.names)
 
     def std(self) -> pd.Series:
+        """Each parameter's posterior standard deviation."""
         correction = 1.0 - 1.0 / self.effective_size
         return np.sqrt(((self.draws - self.mean()) ** 2).T @ self.weights / (correction or math.nan))
 
     def quantile(self, level: float) -> pd.Series:
+        """Each parameter's posterior quantile, at a level from 0 to 1."""
         if not (isinstance(level, int | float) and 0 <= level <= 1):
             raise OptionError(f"The level of a quantile must be from 0 to 1, not {level!r}.")
         values = np.quantile(self._draws.values, level, axis=0, weights=self.weights, method="inverted_cdf")
@@ -139,6 +144,7 @@ class Posterior:
         return ax
 
     def summary(self, alpha: float = 0.05) -> Summary:
+        """A table of the means, standard deviations, medians and credible intervals."""
         columns = {"mean": self.mean(), "std dev": self.std(), "median": self.quantile(0.5)}
         cells = {title: map(number, values) for title, values in columns.items()}
         count, shown = len(self.weights), ", ".join(f"{value:.3g}" for value in self.tolerance[:8])

@@ -23,6 +23,8 @@ from ..results.record import Record, record
 
 
 class CategoricalFit(Fit):
+    """A ``Fit`` whose predictions and partial effects are of the chance of each category."""
+
     @property
     def categories(self) -> pd.Index:
         """Those of the response that occur in the rows used, in order."""

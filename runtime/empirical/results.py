@@ -39,6 +39,7 @@ class RatioTest:
 
     @property
     def pvalue(self) -> float:
+        """The upper tail of that chi-squared distribution, on ``df`` degrees of freedom."""
         return float(chdtrc(self.df, self.statistic / self.deff))
 
     def __repr__(self) -> str:
@@ -63,6 +64,7 @@ class EmpiricalLikelihood:
 
     @property
     def params(self) -> pd.Series:
+        """The estimates, on their declared scale."""
         return self._labelled(self._parameters.declared(self._best.psi))
 
     @property
@@ -77,6 +79,7 @@ class EmpiricalLikelihood:
 
     @property
     def nobs(self) -> int:
+        """The number of rows used."""
         return self._profile.function.rows.size
 
     @property
@@ -85,6 +88,7 @@ class EmpiricalLikelihood:
         return pd.Series(self._best.tilt.weights / self._index.size, self._index)
 
     def cov_params(self) -> pd.DataFrame:
+        """The large-sample covariance of ``params``."""
         names, slopes = list(self._parameters.names), self._parameters.slopes(self._best.psi)
         return pd.DataFrame(self._covariance * np.outer(slopes, slopes), names, names)
 
@@ -138,6 +142,7 @@ class EmpiricalLikelihood:
         return ax
 
     def summary(self, alpha: float = 0.05) -> Summary:
+        """A table of the estimates and their intervals."""
         columns = {"estimate": map(number, self.params), "std err": map(number, self.bse)}
         middle = {"deff": [fixed(deff, 2) for deff in self.deff]} if self._has_design else {}
         notes = [*self._notes, *([f"{self.test_overidentification()}."] if self._surplus else [])]

@@ -54,9 +54,11 @@ class ExactDistribution:
             )
 
     def pdf(self, wald: Any) -> Any:
+        """The density at values of the statistic."""
         return _on_arrays(self._table.pdf, wald)
 
     def cdf(self, wald: Any) -> Any:
+        """The distribution function at values of the statistic."""
         return _on_arrays(self._table.cdf, wald)
 
     def significance(self, value: Any) -> Any:
@@ -69,10 +71,12 @@ class ExactDistribution:
         return 2 * min(self._table.cdf(wald), self._table.sf(wald))
 
     def conf_int(self, alpha: float = 0.05) -> tuple[float, float]:
+        """The interval for the parameter with alpha / 2 in each tail."""
         critical_value(alpha)
         return self._limit(1 - alpha / 2), self._limit(alpha / 2)
 
     def median_unbiased(self) -> float:
+        """The value at which ``significance`` is one half."""
         return self._limit(0.5)
 
     def _limit(self, chance: float) -> float:

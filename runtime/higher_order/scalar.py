@@ -138,6 +138,7 @@ class Test(ParameterTest):
 
     @property
     def score_pvalue(self) -> float:
+        """The two-sided p-value of ``score``."""
         return two_sided(self.score, self.df)
 
     @property
@@ -152,10 +153,12 @@ class Test(ParameterTest):
 
     @property
     def rstar(self) -> float:
+        """The modified root, r + log(Q / r) / r."""
         return self._adjusted.rstar
 
     @property
     def rstar_pvalue(self) -> float:
+        """The two-sided p-value of ``rstar``."""
         return two_sided(self.rstar)
 
     @property

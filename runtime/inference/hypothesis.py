@@ -41,10 +41,12 @@ class ParameterTest:
 
     @property
     def wald_pvalue(self) -> float:
+        """That of the Wald statistic, ``wald``."""
         return two_sided(self.wald, self.df)
 
     @property
     def r_pvalue(self) -> float:
+        """That of ``r``, the signed root of the likelihood-ratio statistic."""
         return two_sided(self.r, self.r_df)
 
     def __repr__(self) -> str:

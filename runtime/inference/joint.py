@@ -32,10 +32,12 @@ class JointTest:
 
     @property
     def wald_pvalue(self) -> float:
+        """That of the Wald statistic, ``wald``."""
         return self._pvalue(self.wald, self.df_denominator)
 
     @property
     def lr_pvalue(self) -> float | None:
+        """That of the likelihood-ratio statistic, ``lr``; None after ``wald_test``."""
         return None if self.lr is None else self._pvalue(self.lr, self.df_ratio)
 
     def _pvalue(self, statistic: float, denominator: float) -> float:

@@ -28,7 +28,7 @@ _LEAST_FALL = 6.0  # where the likelihood ends or turns before that
 
 @dataclass(frozen=True, repr=False)
 class Posterior:
-    """``density`` is on a fine grid of the parameter's declared scale."""
+    """The posterior of one parameter. ``density`` is on a fine grid of its declared scale."""
 
     density: pd.Series
     _cumulative: np.ndarray
@@ -38,6 +38,7 @@ class Posterior:
         return np.interp(value, self.density.index, self._cumulative)
 
     def quantile(self, probability: Any) -> Any:
+        """The inverse of ``cdf``."""
         return np.interp(probability, self._cumulative, self.density.index)
 
     def interval(self, alpha: float = 0.05) -> tuple[float, float]:
@@ -47,10 +48,12 @@ class Posterior:
 
     @property
     def mean(self) -> float:
+        """The posterior mean."""
         return float(np.trapezoid(self.density.index, self._cumulative))
 
     @property
     def sd(self) -> float:
+        """The posterior standard deviation."""
         return math.sqrt(np.trapezoid((self.density.index - self.mean) ** 2, self._cumulative))
 
     def plot(self, alpha: float = 0.05, ax: Any = None) -> Any:

@@ -57,7 +57,7 @@ class Coefficients(ABC):
 
     @property
     def cov_type(self) -> str:
-        """``"model"``, ``"sandwich"`` or ``"cluster"``."""
+        """``"model"``, ``"sandwich"``, ``"cluster"`` or ``"design"``."""
         return self._covariance.kind
 
     def cov_params(self) -> pd.DataFrame:

@@ -65,6 +65,7 @@ class Table:
     notes: Sequence[str] = ()
 
     def as_text(self) -> str:
+        """Aligned columns between rules, and the notes."""
         room = max((_marks(cell) for row in self.body for cell in row[1:]), default=0)  # so that the digits line up
         top, rule, *rows = self._tabulated("simple", str, lambda cell: cell + " " * (room - _marks(cell))).splitlines()
         rule, split = "-" * len(rule), len(self.body)
@@ -73,6 +74,7 @@ class Table:
         return "\n".join(line.rstrip() for line in ["=" * len(rule), *lines, "=" * len(rule), *notes])
 
     def as_markdown(self) -> str:
+        """A pipe table, and the notes."""
         notes = [_markdown(_one_line(note)) for note in self.notes]
         return "\n\n".join([self._tabulated("pipe", _markdown, _markdown), *notes])
 
@@ -85,7 +87,8 @@ class Table:
         return "\n".join([*lines, end, *notes])
 
     def as_html(self) -> str:
-        """The classes keep MathJax from reading a label with two dollar signs as mathematics."""
+        """An HTML table, and the notes."""
+        # The classes keep MathJax from reading a label with two dollar signs as mathematics.
         notes = "".join(f"<p><small>{html.escape(note)}</small></p>\n" for note in self.notes)
         return f'<div class="tex2jax_ignore mathjax_ignore">\n{self._tabulated("html", str, str)}\n{notes}</div>'
 

@@ -88,6 +88,7 @@ class SavedFit(Reports):
 
     @property
     def effects(self) -> pd.DataFrame:
+        """``Fit.effects``, as it was saved."""
         if self._stored.effects is None:
             raise OptionError("This fit was saved without stratum effects.")
         return self._stored.effects.copy()

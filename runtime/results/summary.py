@@ -20,6 +20,7 @@ class Summary:
     table: Table | None = None
 
     def as_text(self) -> str:
+        """What ``print`` shows."""
         return self.text
 
     def __repr__(self) -> str:

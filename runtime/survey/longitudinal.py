@@ -29,6 +29,8 @@ from .roots import solved
 
 @dataclass(frozen=True, repr=False, eq=False)
 class GEE(WaldEstimates):
+    """Estimates with the working ``correlation``, and as ``scale`` the mean square of the Pearson residuals."""
+
     correlation: float  # the working correlation's parameter
     scale: float  # the mean square of the Pearson residuals
 

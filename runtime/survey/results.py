@@ -41,6 +41,7 @@ class WaldEstimates(Coefficients):
 
     @property
     def df(self) -> float | pd.Series:
+        """The degrees of freedom of tests and intervals."""
         return self._covariance.df
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
@@ -48,6 +49,7 @@ class WaldEstimates(Coefficients):
         return self.tidy(alpha)[["lower", "upper"]].set_axis(list(self._parameters.names))
 
     def summary(self, alpha: float = 0.05) -> Summary:
+        """A table of the estimates, with how their variance was found."""
         columns = {
             "estimate": map(number, self.params),
             "std err": map(number, self.bse),

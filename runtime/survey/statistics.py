@@ -26,7 +26,10 @@ MOST_TOTALS = 10**8  # estimates times cells
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Statistics(WaldEstimates):
-    """Totals, means or ratios. ``df`` and ``nobs`` have an entry for each."""
+    """Totals, means or ratios. ``df`` and ``nobs`` have an entry for each.
+
+    So have the design effects: ``deff``, and ``deff_replace`` for a sample drawn with replacement.
+    """
 
     _df: pd.Series
     deff: pd.Series  # the variance over that of a simple random sample; NaN unless the weights sum to more than nobs
@@ -34,6 +37,7 @@ class Statistics(WaldEstimates):
 
     @property
     def df(self) -> pd.Series:
+        """Each one's degrees of freedom."""
         return self._df
 
     @property
