@@ -115,8 +115,9 @@ class Fitter:
         options = Options(method, plug_in, weight_function, integration, vcov, selected, threads, start, client)
         roles = Roles(offset, cluster, time, columns, freq_weights, sampling_weights, formulas)
         if design is not None:
-            if not hasattr(design, "fit"):
-                raise OptionError(f"design must be a SurveyDesign, not {type(design).__name__}.")
+            from .survey.design import require_design
+
+            design = require_design(design)
             _require_in_memory(data, options, "design=")
             return design.fit(self.model, parse(formula), data, roles, options)
         return self._fit(parse(formula), data, roles, options)
@@ -142,9 +143,11 @@ class Fitter:
         ``X`` has no intercept, and may be None; with no ``strata``, one is added. Its columns are called x1, x2 and so
         on unless it is a data frame or ``names`` are given. ``offset``, ``cluster``, ``time``, the weights and the
         values of ``columns`` are arrays. A value of ``formulas`` is a matrix like ``X``, or a formula in the names of
-        ``X``. Other keywords are those of ``fit``. The result reads the arrays again for partial effects and
-        simulation, so do not overwrite them before then.
+        ``X``. Other keywords are those of ``fit``, but for ``design``. The result reads the arrays again for partial
+        effects and simulation, so do not overwrite them before then.
         """
+        if options.pop("design", None) is not None:
+            raise OptionError("A design names the columns of a table, so use fit in place of fit_arrays.")
         weights = {"freq_weights": freq_weights, "sampling_weights": sampling_weights}
         vectors = {"offset": offset, "cluster": cluster, "time": time, **weights}
         table = arrays.as_table(y, X, strata, names, columns, formulas, **vectors)

@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from matplotlib import pyplot
 from numpy.testing import assert_allclose
-from scipy import integrate, special, stats
+from scipy import integrate, optimize, special, stats
 
-from stratalik.generated import gamma, heteroscedastic_normal, logit, negbin, normal, poisson, poisson_normal
+from stratalik.generated import gamma, heteroscedastic_normal, logit, negbin, normal, poisson, poisson_normal, tobit
 from stratalik.runtime import ConvergenceError, DataError, OptionError, StratalikWarning, abc
 from stratalik.runtime.abc.declared import joint_statistics
 
@@ -277,3 +277,11 @@ def test_statistics_that_repeat_each_other_still_tell_the_scale():
     posterior = abc.smc(abc.from_model(normal, "y ~ 1", {"y": y}, prior), 100_000)
     exact = np.sqrt(30 * y.var() / stats.chi2.ppf(0.5, 28))  # the posterior median under these flat priors
     assert posterior.quantile(0.5)["sigma"] == pytest.approx(exact, rel=0.1)
+
+
+def test_draws_from_a_censored_model_are_censored():
+    y = np.maximum(np.random.default_rng(0).normal(-0.5, 1.0, 200), 0.0)
+    prior = {"Intercept": stats.uniform(-2, 4), "sigma": 1.0}
+    model = abc.from_model(tobit, "y ~ 1", {"y": y}, prior, lambda draws: draws.mean(axis=1), batched=True)
+    matching = optimize.brentq(lambda mu: mu * stats.norm.cdf(mu) + stats.norm.pdf(mu) - y.mean(), -2, 2)
+    assert abc.rejection(model, 4_000, keep=100, threads=1).mean()["Intercept"] == pytest.approx(matching, abs=0.05)

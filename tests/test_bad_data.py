@@ -15,6 +15,7 @@ from stratalik.runtime import (
     IdentificationError,
     InfiniteEstimateError,
     OptionError,
+    SurveyDesign,
 )
 from stratalik.runtime.estimation import newton
 
@@ -170,6 +171,8 @@ def test_options_that_cannot_be_honoured(data, options, message):
 def test_bad_arrays_and_tables(data):
     with pytest.raises(DataError, match="x1 has 750, y has 749"):
         logit.fit_arrays(data.y[1:], data.x1, data.id)
+    with pytest.raises(OptionError, match="use fit in place of fit_arrays"):
+        logit.fit_arrays(data.y, data.x1, data.id, design=SurveyDesign("w"))
     with pytest.raises(DataError, match="must be a data frame"):
         logit.fit(FORMULA, data.to_numpy())
     with pytest.raises(DataError, match="2 columns named 'x1'"):

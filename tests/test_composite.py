@@ -299,6 +299,7 @@ UNIT = normal(Y[0] - ETA[0], 1) * normal(Y[1] - ETA[1], 1)
         (lambda: GaussianField("f", D * sp.besselk(1, D / RANGE)), "uses besselk"),
         (lambda: GaussianField("f", SILL * RANGE, parameters=[SILL]), "must list each"),
         (lambda: SpatialMixedModel("f", UNIT, SILL), "must be a Model"),
+        (lambda: SpatialMixedModel("f", load_model(ROOT / "models/tobit.py"), SILL), "cannot be censored"),
         (lambda: Composite("f", Margin(Y, ETA, 2 * UNIT)), "total probability 2"),
         (lambda: Composite("f", Margin(Y, ETA, ETA[0] * UNIT)), "not a positive number"),
         (lambda: Composite("f", Margin(Y, ETA[:1], UNIT)), "needs 2 different Predictor"),

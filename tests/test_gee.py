@@ -8,7 +8,7 @@ import pytest
 from helpers import ROOT
 from numpy.testing import assert_allclose
 
-from stratalik.generated import logit, normal, poisson
+from stratalik.generated import logit, normal, poisson, tobit
 from stratalik.runtime import DataError, OptionError, SurveyDesign
 from stratalik.runtime.survey import gee
 
@@ -76,3 +76,8 @@ def test_independence_is_the_ordinary_fit_and_allows_a_weight_for_each_row():
 def test_bad_input(formula, keywords, error, message):
     with pytest.raises(error, match=message):
         gee(logit, formula, DATA, subject="id", **keywords)
+
+
+def test_a_censored_model_is_refused():
+    with pytest.raises(OptionError, match="no model with censoring"):
+        gee(tobit, "normal ~ x", DATA, subject="id")

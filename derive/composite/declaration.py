@@ -77,6 +77,8 @@ class SpatialMixedModel(Declaration):
         is_plain = all(type(column) is Column for column in conditional.columns) and conditional.where is sp.true
         if conditional.effects or isinstance(conditional.weight, sp.Expr) or not is_plain:
             raise DeclarationError(f"The conditional law of {name!r} can have no Effect, Lag, weight= or where=.")
+        if conditional.limits:
+            raise DeclarationError(f"The conditional law of {name!r} cannot be censored or truncated.")
         self.name, self.conditional = name, conditional
         self.field = GaussianField(name, covariance, nugget=nugget, parameters=parameters)
         if shared := {p.name for p in self.field.parameters} & {p.name for p in conditional.parameters}:

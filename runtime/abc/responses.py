@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from ..data import frames
 from ..data.declared_lag import lag_label
 from ..data.dynamics import LaggedResponse, find_lag
 from ..data.formula import Formula, variables
-from ..data.hidden_lags import Ordering
+from ..data.hidden_lags import Ordering, columns_at
 from ..data.sample import Roles, Sample, choose
 from ..data.strata import group
 from ..data.timeline import with_lags
@@ -94,14 +94,15 @@ class Responses:
                 law = Law(self.model, columns, moved)
                 # The prior may reach values where the density does not exist. Such data sets are rejected.
                 y[:, rows] = np.where(np.isnan(law.log_density(0.0)), np.nan, law.sample(rng)).reshape(count, -1)
-        return y
+        return y if sample.censored is None else sample.censored.recorded(y)
 
 
 def _lag_of_one_series(model: CompiledModel, sample: Sample, data: Any, time: str) -> LaggedResponse | None:
     """A fit with no strata can condition on a lagged response, but a simulation must follow it."""
     period = with_lags(frames.select(data, [time]), (), time, {})[1]
     period = period if sample.kept is None else period[sample.kept]
-    ordering = Ordering(group(pd.DataFrame({time: np.zeros(period.size, int)}), period), period, data, sample.kept)
+    series = group(pd.DataFrame({time: np.zeros(period.size, int)}), period)
+    ordering = Ordering(series, period, partial(columns_at, data), sample.kept)
     if "lag" in model.supplied:
         return LaggedResponse(lag_label(sample.formula), None, ordering.previous(), True)
     return find_lag(sample.formula, sample.terms, sample.frame, sample.y, ordering)

@@ -72,6 +72,8 @@ def gee(
     ids = column_names("subject", [subject])
     if parsed.strata or parsed.lags or model.declares_lag:
         raise OptionError("GEE fits a marginal mean, so it takes no '|' and no lag. Name the subjects with subject=.")
+    if model.limits:
+        raise OptionError(f"GEE takes no model with censoring or truncation, and the {model.name} model has one.")
     if "variance" not in model.functions or model.predictor is None:
         raise OptionError(f"GEE needs a predictor and a finite variance, which the {model.name} model lacks.")
     if (time is None) == (correlation == "ar1"):

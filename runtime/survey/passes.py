@@ -28,10 +28,8 @@ _CHUNK = 12_288  # rows, so that they stay in cache
 def is_suited(problem: Problem) -> bool:
     """Identical rows that were packed as one make the kernel the quicker."""
     packed = sum(part.strata.size for part in problem.design.parts)
-    is_plain = problem.sample.is_ordinary and not (
-        problem.pinned or problem.sample.further or problem.sample.categorical
-    )
-    return is_plain and packed >= max(_LARGE, problem.design.strata)
+    has_more = problem.pinned or problem.model.statistic or problem.sample.further or problem.sample.categorical
+    return problem.sample.is_ordinary and not has_more and packed >= max(_LARGE, problem.design.strata)
 
 
 def totals_at(problem: Problem, psi: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
