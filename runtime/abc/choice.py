@@ -11,8 +11,7 @@ import pandas as pd
 from ..arguments import whole_number
 from ..errors import OptionError
 from ..results.layout import number
-from ..results.summary import Summary
-from ..survey.results import report
+from ..results.summary import Summary, report
 from ..wording import listed, suggestion
 from .declared import joint_statistics
 from .engine import Draws, running, warn_if_beyond

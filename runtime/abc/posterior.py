@@ -11,9 +11,8 @@ from ..errors import OptionError
 from ..figures import as_text, axes
 from ..inference.hypothesis import critical_value
 from ..results.layout import number
-from ..results.summary import Summary
+from ..results.summary import Summary, interval_columns, report
 from ..support import Support
-from ..survey.results import interval_columns, report
 from ..wording import counted, suggestion
 from .engine import Draws
 from .priors import Prior

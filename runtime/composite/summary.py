@@ -4,7 +4,7 @@ import math
 import textwrap
 from typing import TYPE_CHECKING
 
-from ..results.summary import Summary, number, table
+from ..results.summary import Summary, coefficient_columns, table
 from ..wording import listed
 
 if TYPE_CHECKING:
@@ -12,16 +12,8 @@ if TYPE_CHECKING:
 
 
 def summarise(fit: "CompositeFit", alpha: float) -> Summary:
-    objective, interval, df = fit._objective, fit.conf_int(alpha), fit._godambe.df
-    sites, pivot = objective.sites, "z" if df == math.inf else "t"
-    columns = {
-        "coef": list(map(number, fit.params)),
-        "std err": list(map(number, fit.bse)),
-        pivot: [f"{z:.3f}".replace("nan", "") for z in fit.tvalues],
-        f"P>|{pivot}|": [f"{p:.3f}".replace("nan", "") for p in fit.pvalues],
-        f"[{alpha / 2:g}": list(map(number, interval["lower"])),
-        f"{1 - alpha / 2:g}]": list(map(number, interval["upper"])),
-    }
+    objective, sites = fit._objective, fit._objective.sites
+    columns = coefficient_columns(fit.tidy(alpha), alpha, "z" if fit._godambe.df == math.inf else "t")
     header, *rows = table(fit.likelihood.names, columns)
     width = len(header)
     left = {"Dep. Variable:": sites.response, "Model:": fit.model, "Likelihood:": fit.method}

@@ -16,8 +16,7 @@ from ..inference.hypothesis import critical_value
 from ..matrices import inverse
 from ..parameters import Parameters
 from ..results.layout import fixed, number
-from ..results.summary import Summary
-from ..survey.results import interval_columns, report
+from ..results.summary import Summary, interval_columns, report
 from ..wording import listed
 from .profile import Point, Profile
 

@@ -1,7 +1,7 @@
-"""The text of ``Fit.summary``."""
+"""The text of ``Fit.summary``, and the parts that other summaries share with it."""
 
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import pandas as pd
@@ -38,14 +38,7 @@ def summarise(
     uncorrected: Sequence[float] | None = None,
     remarks: Sequence[str] = (),
 ) -> Summary:
-    columns = {
-        "coef": [*map(number, tidy["estimate"])],
-        "std err": [*map(number, tidy["se"])],
-        statistic: [fixed(z, 3) for z in tidy["z"]],
-        f"P>|{statistic}|": [fixed(p, 3) for p in tidy["pvalue"]],
-        f"[{alpha / 2:g}": [*map(number, tidy["lower"])],
-        f"{1 - alpha / 2:g}]": [*map(number, tidy["upper"])],
-    }
+    columns = coefficient_columns(tidy, alpha, statistic)
     if uncorrected is not None:
         columns["max. lik."] = [*map(number, uncorrected)]
     (header, *rows), notes, facts = table(list(tidy["term"]), columns), [*remarks, *fit.notes], _facts(fit)
@@ -87,3 +80,26 @@ def table(names: list[str], columns: dict[str, list[str]]) -> list[str]:
     margin = max(_WIDTH - sum(widths), *map(len, names))
     body = zip(["", *names], *([title, *cells] for title, cells in columns.items()), strict=True)
     return [name.ljust(margin) + "".join(map(str.rjust, cells, widths)) for name, *cells in body]
+
+
+def coefficient_columns(tidy: pd.DataFrame, alpha: float, statistic: str) -> dict[str, list[str]]:
+    return {
+        "coef": [*map(number, tidy["estimate"])],
+        "std err": [*map(number, tidy["se"])],
+        statistic: [fixed(z, 3) for z in tidy["z"]],
+        f"P>|{statistic}|": [fixed(p, 3) for p in tidy["pvalue"]],
+        **{title: [*cells] for title, cells in interval_columns(tidy, alpha).items()},
+    }
+
+
+def report(title: str, names: Iterable[str], columns: Mapping[str, Iterable[str]], notes: Iterable[str]) -> Summary:
+    """A table under a title, with notes below it."""
+    names, cells = list(names), {name: list(column) for name, column in columns.items()}
+    header, *rows = table(names, cells)
+    width, shown = len(header), Table(["", *cells], [*zip(names, *cells.values(), strict=True)], notes=[title, *notes])
+    notes = (textwrap.fill(note, width, subsequent_indent="  ") for note in shown.notes[1:])
+    return Summary("\n".join([title, "=" * width, header, "-" * width, *rows, "=" * width, *notes]), shown)
+
+
+def interval_columns(interval: pd.DataFrame, alpha: float) -> dict[str, Iterable[str]]:
+    return {f"[{alpha / 2:g}": map(number, interval["lower"]), f"{1 - alpha / 2:g}]": map(number, interval["upper"])}

@@ -1,7 +1,6 @@
 """Estimates whose only inference is from their covariance."""
 
-import textwrap
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,21 +9,8 @@ import pandas as pd
 from ..inference.covariance import Covariance
 from ..parameters import Parameters
 from ..results.coefficients import Coefficients
-from ..results.layout import Table, fixed, number
-from ..results.summary import Summary, table
-
-
-def report(title: str, names: Iterable[str], columns: Mapping[str, Iterable[str]], notes: Iterable[str]) -> Summary:
-    """A table under a title, with notes below it."""
-    names, cells = list(names), {name: list(column) for name, column in columns.items()}
-    header, *rows = table(names, cells)
-    width, shown = len(header), Table(["", *cells], [*zip(names, *cells.values(), strict=True)], notes=[title, *notes])
-    notes = (textwrap.fill(note, width, subsequent_indent="  ") for note in shown.notes[1:])
-    return Summary("\n".join([title, "=" * width, header, "-" * width, *rows, "=" * width, *notes]), shown)
-
-
-def interval_columns(interval: pd.DataFrame, alpha: float) -> dict[str, Iterable[str]]:
-    return {f"[{alpha / 2:g}": map(number, interval["lower"]), f"{1 - alpha / 2:g}]": map(number, interval["upper"])}
+from ..results.layout import fixed, number
+from ..results.summary import Summary, interval_columns, report
 
 
 @dataclass(frozen=True, repr=False, eq=False)
