@@ -1,4 +1,4 @@
-"""Bias and coverage of the categorical models in 500 strata of 4 rows, and their time on 1,000,000 rows."""
+"""Bias and coverage on an eleven-point scale, and each categorical model's time on 1,000,000 rows."""
 
 import argparse
 import time
@@ -9,13 +9,6 @@ import pandas as pd
 from stratalik.generated import multinomial_logit, ordered_logit, ordered_probit, probit
 
 SCALE = np.cumsum([0.3, 0.3, 0.4, 0.3, 0.5, 0.4, 0.5, 0.6, 0.5])
-# The model, its categories, and the true coefficients and cutpoints.
-CASES = [
-    (ordered_probit, 4, [1.0, 0.8, 1.8]),
-    (ordered_probit, 11, [1.0, *SCALE]),
-    (ordered_logit, 4, [1.0, 1.3, 3.0]),
-    (multinomial_logit, 3, [1.0, -0.7]),
-]
 
 
 def design(model, categories, truth, strata, rows, covariates=1):
@@ -26,22 +19,20 @@ def design(model, categories, truth, strata, rows, covariates=1):
         f"x{j + 1}": 0.8 * rng.normal(size=ids.size) + 0.5 * effects[1, ids] * (j == 0) for j in range(covariates)
     }
     by_category = dict(enumerate(effects[1:], 1))
-    return pd.DataFrame({"id": ids} | columns), by_category if model is multinomial_logit else effects[1] + truth[
-        -1
-    ] / 2
+    shared = effects[1] + truth[-1] / 2
+    return pd.DataFrame({"id": ids} | columns), by_category if model is multinomial_logit else shared
 
 
 def accuracy(replications, processes):
-    print("| model | categories | bias, % | coverage, % | maximum likelihood's bias, % |\n|---|---|---|---|---|")
-    for model, categories, truth in CASES:
-        table, effects = design(model, categories, truth, 500, 4)
-        keywords = {"categories": range(categories), "replications": replications, "processes": processes}
-        found = model.study("y ~ x1 | id", table, truth, effects, **keywords).summary()
-        bias = 100 * found.bias / found.truth
-        cells = (bias["auto"], 100 * found.coverage["auto"], bias["profile"])
-        failures = f" ({found.failures.max()} failed)" * bool(found.failures.any())
-        ranges = " | ".join(f"{values.min():.1f} to {values.max():.1f}" for values in cells)
-        print(f"| `{model.MODEL.name}` | {categories} | {ranges}{failures} |", flush=True)
+    truth = [1.0, *SCALE]
+    table, effects = design(ordered_probit, 11, truth, 500, 4)
+    keywords = {"categories": range(11), "replications": replications, "processes": processes}
+    found = ordered_probit.study("y ~ x1 | id", table, truth, effects, **keywords).summary()
+    bias = 100 * found.bias / found.truth
+    lines = {"bias": bias["auto"], "coverage": 100 * found.coverage["auto"], "uncorrected bias": bias["profile"]}
+    for title, values in lines.items():
+        print(f"{title}: {values.min():.1f} to {values.max():.1f}%")
+    print(f"failures: {found.failures.max()}")
 
 
 def speed():
