@@ -66,7 +66,7 @@ def _report_footprint(family, folder):
     frame = pd.DataFrame({path.stem: np.load(path) for path in sorted(Path(folder).iterdir())}, copy=False)
     (work := of(family, frame)).fit()
     peak = resident("VmHWM") - before
-    print(json.dumps([least(work.fit, runs=1), peak, int(frame.memory_usage(index=False).sum())]))
+    print(json.dumps([least(work.fit), peak, int(frame.memory_usage(index=False).sum())]))
 
 
 def starts(wanted, _):

@@ -96,7 +96,7 @@ class Sample(Predictors):
     @mapped()
     def totals(self, values: np.ndarray) -> np.ndarray:
         """Each stratum's sum of a value over its rows, with their repeats."""
-        return np.bincount(self.strata.codes, values if self.frequencies is None else values * self.frequencies)
+        return self.strata.totals(values if self.frequencies is None else values * self.frequencies)
 
     def means(self, values: np.ndarray) -> np.ndarray:
         return self.totals(values) / self.sizes

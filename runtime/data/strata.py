@@ -44,6 +44,11 @@ class Strata:
         _any(self.codes, flags, found := np.zeros(len(self.labels), bool))
         return found
 
+    def totals(self, values: np.ndarray) -> np.ndarray:
+        values = np.ascontiguousarray(np.broadcast_to(values, self.codes.size), np.float64)
+        _add(self.codes, read_only(values), found := np.zeros(len(self.labels)))
+        return found
+
     @mapped()
     def first(self, values: np.ndarray) -> np.ndarray:
         """The value in each stratum's first row."""
@@ -94,7 +99,15 @@ def _number(values: np.ndarray, low: int, seen: np.ndarray, codes: np.ndarray, f
 
 @kernel
 def _sort(codes: np.ndarray, starts: np.ndarray, order: np.ndarray) -> None:
-    """A stable counting sort."""
+    """A stable counting sort, unless the rows are in order already."""
+    for row in range(codes.size):
+        if row and codes[row] < codes[row - 1]:
+            break
+        order[row], starts[codes[row] + 1] = row, row + 1
+    else:
+        return
+    for code in range(starts.size):
+        starts[code] = 0
     for code in codes:
         starts[code] += 1
     for code in range(1, starts.size):
@@ -108,3 +121,9 @@ def _sort(codes: np.ndarray, starts: np.ndarray, order: np.ndarray) -> None:
 def _any(codes: np.ndarray, flags: np.ndarray, found: np.ndarray) -> None:
     for row in range(codes.size):
         found[codes[row]] |= flags[row]
+
+
+@kernel
+def _add(codes: np.ndarray, values: np.ndarray, totals: np.ndarray) -> None:
+    for row in range(codes.size):
+        totals[codes[row]] += values[row]
