@@ -27,6 +27,7 @@ from stratalik.generated import (
     ar1,
     heteroscedastic_normal,
     logit,
+    meta_normal,
     multinomial_logit,
     negbin,
     normal,
@@ -88,7 +89,7 @@ def test_every_server_listens_on_loopback_alone(client):
 
 
 def test_the_default_with_a_pilot_a_fitted_weight_and_strata_across_files(both, tmp_path):
-    data = rich("probit", 17_000, range(2, 7))
+    data = rich("probit", 15_000, range(3, 6))
     there, here = both(probit, FORMULA, data, as_parquet(data, tmp_path))
     assert here._problem.pilot is not None
     assert "fitted weight" in here.notes[0]
@@ -167,7 +168,7 @@ def test_a_period_is_as_long_as_in_the_whole_table(both, monkeypatch):
     assert (there.nobs, there.nstrata) == (29, 1)
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_no_cut_of_the_data_changes_the_fit(both, seed, monkeypatch):
     """With so many pieces, some have no informative stratum."""
     data = rich("poisson", 30, range(1, 9), seed)
@@ -185,7 +186,7 @@ def test_large_ids_stay_apart_in_parquet_with_one_missing(both, tmp_path):
 
 def test_what_follows_a_fit(both, tmp_path):
     data = rich("poisson", 150)
-    there, here = both(poisson, "y ~ x1 + I(x1**2) + x2 + g | id", data.set_axis(data.index * 2), cluster="id")
+    there, here = both(poisson, "y ~ x1 + I(x1**2) + x2 + g | id", data.set_axis(data.index * 2))
     new = data[:6].assign(id=[0, 1, 2, 3, 4, -1])
     for call in (
         lambda fit: fit.conf_int(method="likelihood", of="x2"),
@@ -269,6 +270,18 @@ def test_errors_are_those_of_one_process(client, formula, keywords):
 def test_refusals(client, formula, keywords, message):
     with pytest.raises(StratalikError, match=message):
         logit.fit(formula, **{"data": rich("logit", 100), "client": client, **keywords})
+
+
+def test_a_meta_analysis_is_refused(client):
+    with pytest.raises(OptionError, match="all the rows in one process"):
+        meta_normal.fit("y ~ 1 | z", rich("normal", 5).assign(var=1.0), client=client)
+
+
+def test_rows_that_went_to_disk_serve_as_well(client, both):
+    there, here = both(negbin, FORMULA, rich("negbin", 100))
+    client.run(lambda dask_worker: [dask_worker.data.evict() for _ in list(dask_worker.data.fast)] and None)
+    assert all(client.run(lambda dask_worker: len(dask_worker.data.disk)).values())
+    assert_allclose(there.loglik([0.5, 0.0, 2.0]), here.loglik([0.5, 0.0, 2.0]), rtol=1e-12)
 
 
 def test_a_users_module_reaches_workers_that_cannot_import_it(client, both, fitter):

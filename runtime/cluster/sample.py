@@ -1,5 +1,6 @@
 """Choose the sample on every piece of the data, by the same code as in one process."""
 
+import gc
 import re
 from collections.abc import Iterable
 from dataclasses import replace
@@ -26,6 +27,7 @@ def spread_sample(
     client: Any, model: CompiledModel, formula: Formula, data: Any, roles: Roles, find_lags: bool
 ) -> Sample:
     """A stand-in for the sample, whose rows stay on the workers."""
+    gc.collect()  # a discarded fit refers to itself, and until it is collected the workers keep its rows
     table = table_of(workers := Workers(client), data)
     try:
         choose(model, formula, pd.DataFrame(columns=table.names), roles, find_lags)
