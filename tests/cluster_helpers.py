@@ -2,15 +2,26 @@
 
 from contextlib import contextmanager
 
+import dask
 import pandas as pd
 from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose
+
+# An idle cluster would spend much of these tests' time on watching itself.
+_IDLE = {
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.system-monitor.gil.enabled": False,
+    "distributed.admin.system-monitor.interval": "10s",
+    "distributed.admin.tick.interval": "1s",
+    "distributed.worker.memory.monitor-interval": "5s",
+}
 
 
 @contextmanager
 def local_client(workers=2, **keywords):
     """The scheduler serves HTTP even with the dashboard off, so that is given a loopback port of its own."""
     with (
+        dask.config.set(_IDLE),
         LocalCluster(
             n_workers=workers,
             threads_per_worker=1,

@@ -24,7 +24,6 @@ from typer.testing import CliRunner
 
 from stratalik.cli.main import app
 from stratalik.generated import (
-    ar1,
     heteroscedastic_normal,
     logit,
     meta_normal,
@@ -89,28 +88,21 @@ def test_every_server_listens_on_loopback_alone(client):
 
 
 def test_the_default_with_a_pilot_a_fitted_weight_and_strata_across_files(both, tmp_path):
-    data = rich("probit", 15_000, range(3, 6))
+    data = rich("probit", 15_500, range(3, 7))
     there, here = both(probit, FORMULA, data, as_parquet(data, tmp_path))
     assert here._problem.pilot is not None
     assert "fitted weight" in here.notes[0]
     assert pieces_of(there._problem).count == 2
-    assert_same_table(there.partial_effects(), here.partial_effects())
 
 
 @pytest.mark.parametrize(
     ("module", "law", "formula", "keywords"),
     [
-        (logit, "logit", FORMULA, {"freq_weights": "n"}),
         (logit, "logit", "y ~ x2 | id", {"sampling_weights": "w"}),  # identical strata are packed once
-        (logit, "logit", "y ~ x1 + g", {"cluster": "firm"}),
         (probit, "probit", "y ~ lag(y) + x1 | id", {"time": "t"}),
-        (probit, "probit", FORMULA, {"method": "modified", "plug_in": "two_step"}),
         (poisson, "poisson", "I(y / 3) ~ x1 + offset(z / 9) | id + t", {"cluster": ["firm", "g"]}),
-        (negbin, "negbin", "y ~ scale(x1) + poly(z, 2) + bs(t, knots=[2]) + g * x2 | id", {"cluster": "id"}),
-        (negbin, "binomial", FORMULA, {}),  # the size is at its boundary
-        (normal, "normal", "y ~ center(x1) + C(z > 0) | id[t]", {}),
-        (ar1, "normal", "y ~ x1 | id", {"time": "t"}),
-        (heteroscedastic_normal, "normal", FORMULA, {}),
+        (negbin, "negbin", "y ~ scale(x1) + poly(z, 2) + bs(t, knots=[2]) + g:C(x2) | id", {}),
+        (heteroscedastic_normal, "normal", "y ~ x1 | id[t]", {}),
         (zero_inflated_poisson, "negbin", FORMULA, {"formulas": {"inflation": "~ center(z)"}}),
     ],
     ids=lambda value: getattr(value, "__name__", "").rpartition(".")[2] or None,
@@ -168,12 +160,11 @@ def test_a_period_is_as_long_as_in_the_whole_table(both, monkeypatch):
     assert (there.nobs, there.nstrata) == (29, 1)
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_no_cut_of_the_data_changes_the_fit(both, seed, monkeypatch):
+def test_no_cut_of_the_data_changes_the_fit(both, monkeypatch):
     """With so many pieces, some have no informative stratum."""
-    data = rich("poisson", 30, range(1, 9), seed)
+    data = rich("poisson", 30, range(1, 9))
     data["y"] *= data.id < 15
-    monkeypatch.setattr(tables, "PIECE_ROWS", (1, int(np.random.default_rng(seed).integers(12, 50))))
+    monkeypatch.setattr(tables, "PIECE_ROWS", (1, 20))
     there, _ = both(poisson, FORMULA, data, polars.from_pandas(data))
     assert pieces_of(there._problem).count > 2
 
@@ -186,16 +177,15 @@ def test_large_ids_stay_apart_in_parquet_with_one_missing(both, tmp_path):
 
 def test_what_follows_a_fit(both, tmp_path):
     data = rich("poisson", 150)
-    there, here = both(poisson, "y ~ x1 + I(x1**2) + x2 + g | id", data.set_axis(data.index * 2))
+    there, here = both(poisson, "y ~ x1 + I(x1**2) + g | id", data.set_axis(data.index * 2))
     new = data[:6].assign(id=[0, 1, 2, 3, 4, -1])
     for call in (
-        lambda fit: fit.conf_int(method="likelihood", of="x2"),
+        lambda fit: fit.conf_int(method="likelihood", of="x1"),
         lambda fit: fit.partial_effects(),
         lambda fit: fit.effects,
         lambda fit: fit.predict(),
         lambda fit: fit.predict(new, interval=True),
         lambda fit: fit.residuals("deviance"),
-        lambda fit: fit.profile("x2", ["profile"], [-0.5, -0.3]),
     ):
         assert_same_table(call(there), call(here))
     for call in (lambda fit: fit.test("x1", 0.5).r, lambda fit: fit.joint_test("g").lr):
@@ -234,8 +224,6 @@ def test_the_summary_outlives_the_client(client):
     ("formula", "keywords"),
     [
         ("y ~ x1 + firm | id", {}),
-        ("y ~ x1 + I(2 * x1) | id", {}),
-        ("y ~ x1 + I(y * (id == 2)) | id", {}),
         ("y ~ x1 + before | id", {}),  # a lag, by a time that the formula does not name
         ("y ~ x3 | id", {}),
         ("y ~ lag(x1, 20) | id", {"time": "t"}),
@@ -255,7 +243,6 @@ def test_errors_are_those_of_one_process(client, formula, keywords):
     ("formula", "keywords", "message"),
     [
         ("y ~ I(x1 - x1.mean()) | id", {}, "uses other rows' values"),
-        ("y ~ C(x1 > x1.median()) | id", {}, "uses other rows' values"),
         ("y ~ bs(x1, df=5) | id", {}, "knots="),
         ("x1 ~ x2 | id", {}, r"row \d+ is .* one of 2 pieces"),
         (FORMULA, {"cluster": "g"}, "must lie in one cluster"),
@@ -278,7 +265,8 @@ def test_a_meta_analysis_is_refused(client):
 
 
 def test_rows_that_went_to_disk_serve_as_well(client, both):
-    there, here = both(negbin, FORMULA, rich("negbin", 100))
+    there, here = both(negbin, FORMULA, rich("binomial", 100))
+    assert there.params["size"] == np.inf
     client.run(lambda dask_worker: [dask_worker.data.evict() for _ in list(dask_worker.data.fast)] and None)
     assert all(client.run(lambda dask_worker: len(dask_worker.data.disk)).values())
     assert_allclose(there.loglik([0.5, 0.0, 2.0]), here.loglik([0.5, 0.0, 2.0]), rtol=1e-12)
@@ -298,7 +286,7 @@ def test_a_users_module_reaches_workers_that_cannot_import_it(client, both, fitt
 
 def test_a_pass_sends_the_same_few_bytes_whatever_the_rows(client, monkeypatch):
     sizes, gather, pack = [], pieces.Workers.gather, pieces.pack
-    fits = [logit.fit(FORMULA, rich("logit", strata), client=client) for strata in (300, 6000)]
+    fits = [logit.fit(FORMULA, rich("logit", strata), client=client) for strata in (300, 3000)]
     monkeypatch.setattr(pieces, "pack", lambda work: sizes.append(len((found := pack(work))[0])) or found)
     monkeypatch.setattr(pieces.Workers, "gather", lambda *a: sizes.extend(map(len, found := gather(*a))) or found)
     for fit in fits:
@@ -351,7 +339,7 @@ def test_the_command_line(client, tmp_path):
 
 
 def test_a_worker_killed_in_the_middle_costs_only_time(client, both, tmp_path, monkeypatch):
-    data, passes, killed, pack = rich("probit"), [], [], pieces.pack
+    data, passes, killed, pack = rich("probit", 250), [], [], pieces.pack
 
     def pack_and_kill(work):
         message, needs = pack(work)

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
+from weakref import WeakSet
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,9 @@ from .pieces import Pieces
 from .tables import PLACE, table_of
 from .workers import Workers
 
+_LARGE = 1_000_000  # rows
+_large = WeakSet[Pieces]()  # the samples of that size that are still on workers
+
 
 class _WantsColumns(StratalikError):
     """For a hidden lag, the first piece needs a few rows of the columns that were not read. It holds their places."""
@@ -27,7 +31,8 @@ def spread_sample(
     client: Any, model: CompiledModel, formula: Formula, data: Any, roles: Roles, find_lags: bool
 ) -> Sample:
     """A stand-in for the sample, whose rows stay on the workers."""
-    gc.collect()  # a discarded fit refers to itself, and until it is collected the workers keep its rows
+    if _large:  # a discarded fit refers to itself, and until it is collected the workers keep its rows
+        gc.collect()
     table = table_of(workers := Workers(client), data)
     try:
         choose(model, formula, pd.DataFrame(columns=table.names), roles, find_lags)
@@ -39,7 +44,9 @@ def spread_sample(
         args = pieces.of(tables), pieces.of(range(pieces.count)), others, model, formula, roles, find_lags
         futures, replies = pieces.replies(_choose, args, [None])
         if not (errors := [reply for reply in replies if isinstance(reply, StratalikError)]):
-            return pieces.results(futures, replies, [None])
+            if (sample := pieces.results(futures, replies, [None])).y.size >= _LARGE:
+                _large.add(pieces)
+            return sample
         is_empty = [isinstance(reply, NoRows) for reply in replies]
         error = next((error for error in errors if not isinstance(error, NoRows)), errors[0])
         if isinstance(error, _WantsColumns):
