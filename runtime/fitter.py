@@ -11,8 +11,9 @@ import pandas as pd
 from .arguments import require_choice, require_whole
 from .compiled import CompiledModel
 from .data import arrays
+from .data.choosing import choose
 from .data.formula import Formula, parse
-from .data.sample import Roles, choose
+from .data.sample import Roles
 from .errors import DataError, OptionError
 from .estimation.methods import estimate
 from .estimation.options import Options, named_options

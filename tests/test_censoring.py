@@ -15,8 +15,9 @@ from typer.testing import CliRunner
 from stratalik.cli.main import app
 from stratalik.generated import tobit, weibull
 from stratalik.runtime import DataError, OptionError
+from stratalik.runtime.data.choosing import choose
 from stratalik.runtime.data.formula import parse
-from stratalik.runtime.data.sample import Roles, choose
+from stratalik.runtime.data.sample import Roles
 
 FORMULA = "y ~ x | id"
 

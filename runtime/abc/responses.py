@@ -11,11 +11,12 @@ import pandas as pd
 
 from ..compiled import CompiledModel
 from ..data import frames
+from ..data.choosing import choose
 from ..data.declared_lag import lag_label
 from ..data.dynamics import LaggedResponse, find_lag
 from ..data.formula import Formula, variables
 from ..data.hidden_lags import Ordering, columns_at
-from ..data.sample import Roles, Sample, choose
+from ..data.sample import Roles, Sample
 from ..data.strata import group
 from ..data.timeline import with_lags
 from ..empirical.channels import as_lines

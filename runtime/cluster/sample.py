@@ -12,8 +12,9 @@ import pandas as pd
 
 from ..compiled import CompiledModel
 from ..data.checks import NoRows
+from ..data.choosing import choose
 from ..data.formula import Formula
-from ..data.sample import Roles, Sample, choose
+from ..data.sample import Roles, Sample
 from ..errors import StratalikError
 from .pieces import Pieces
 from .tables import PLACE, table_of

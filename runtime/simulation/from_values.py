@@ -9,8 +9,9 @@ import pandas as pd
 
 from ..compiled import CompiledModel
 from ..data import frames
+from ..data.choosing import choose
 from ..data.formula import Formula, plain_column
-from ..data.sample import Roles, Sample, choose
+from ..data.sample import Roles, Sample
 from ..errors import DataError, OptionError
 from ..estimation.effects import row_channels
 from ..estimation.problem import parameters_of

@@ -9,8 +9,9 @@ import pandas as pd
 
 from ..compiled import CompiledModel
 from ..data import frames
+from ..data.choosing import choose
 from ..data.formula import Formula
-from ..data.sample import Roles, Sample, choose
+from ..data.sample import Roles, Sample
 from ..errors import ConvergenceError, InfiniteEstimateError, OptionError
 from ..estimation.methods import Estimate, estimate
 from ..estimation.newton import ESTIMATE_ONLY, solve
