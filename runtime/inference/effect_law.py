@@ -56,4 +56,4 @@ def _fitted(problem: Problem, psi: np.ndarray) -> Evaluation:
         return UnderFittedWeight(problem, "integrated_tied", weight=start).checked(psi, draft=True)
     profile = None if is_bounded else Objective(problem.varying or problem, "profile").checked(psi)
     objective = UnderFittedWeight(problem, "integrated_tied", weight=first_weight(problem, profile, psi))
-    return objective.settled(psi, 1e-3, draft=True)
+    return objective.settled(psi, 1e-3, draft=problem.pilot is not None or problem.stride > 1)  # its errors average out
