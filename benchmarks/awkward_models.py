@@ -74,6 +74,12 @@ def contaminated_normal():
     return {"density": ((1 - share) * phi(z) + share * phi(z / 5) / 5) / sigma}
 
 
+def two_poissons():
+    """A mixture whose modes are far apart at large counts."""
+    low, high = (rate**count * exp(-rate) / factorial(count) for rate in (exp(eta), 5 * exp(eta)))
+    return {"density": share * low + (1 - share) * high}
+
+
 def johnson():
     """Heavy tails, through an inverse hyperbolic function."""
     return {"density": shape * phi(shape * asinh(z)) / (sigma * sqrt(1 + z**2))}
@@ -138,7 +144,7 @@ MODELS = (
         johnson,
     ),
     *(ex_gaussian, cauchit, censored_gamma, piecewise_exponential, truncated_poisson, grouped_lognormal, gompertz),
-    birnbaum_saunders,
+    *(birnbaum_saunders, two_poissons),
 )
 
 if __name__ == "__main__":

@@ -26,7 +26,7 @@ from .symbolic.functions import plain
 from .symbolic.limited import Limited, Side
 from .symbolic.linear_lag import without_linear_lag
 
-_PREDICTORS, _TAILS = (-2.5, 0.0, 2.5), (-30.0, -8.0, 8.0, 30.0)
+_PREDICTORS, _TAILS = (-2.5, 0.1, 2.5), (-30.0, -8.0, 8.0, 30.0)
 _RECOVERED = "a simulated panel is recovered"
 
 

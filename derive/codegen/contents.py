@@ -11,7 +11,7 @@ from ..kinds import Module, module_of
 from ..roles import Column
 from ..symbolic.calculus import LAG_CHANNEL, RESTART
 from ..symbolic.density import Density
-from ..symbolic.functions import expit, log1pexp
+from ..symbolic.functions import choose, expit, log1pexp
 from ..symbolic.kinks import joins
 from ..symbolic.likelihoods import Likelihoods
 from ..symbolic.limited import Limited
@@ -44,7 +44,7 @@ _METHODS += ("adjusted", "projected", "contrast", "constancy")
 _KERNELS = {
     f"{name}{form}{paths}" for name in _METHODS for form in ("", "_exact", "_tied") for paths in ("", "_lagged")
 }
-OWN_NAMES = {*map(str, (lower.WEIGHT, RESTART, LAG, FOLLOWS_LAG, *_CHANNEL_SYMBOLS)), *_KERNELS}
+OWN_NAMES = {"component", *map(str, (lower.WEIGHT, RESTART, LAG, FOLLOWS_LAG, *_CHANNEL_SYMBOLS)), *_KERNELS}
 
 
 def derivation_of(model: Model) -> Derivation:
@@ -113,6 +113,7 @@ def _contents(derivation: Derivation) -> dict[str, Any]:
         "optional": {
             "defaults": {column.name: column.default for column in declared if column.default is not None},
             "limits": {part: column.name for part, column in model.limits.items()} if structure.is_limited else {},
+            "further_components": len(density.components) - 1,
             "roughness": structure.roughness,
             "may_be_infinite": structure.may_be_infinite,
         },
@@ -147,7 +148,8 @@ def _contents(derivation: Derivation) -> dict[str, Any]:
         "zse_curves": zse_curves,
         "quadratures": [quadrature for routine in routines for quadrature in routine.quadratures],
         "law": list(map(str, density.law)),
-        "draw_curve": lower.pointwise(density, density.law, with_slopes(unbounded_log_density(density), density.draw)),
+        "draw_curve": _draw_curve(density),
+        "components": len(density.components),
         "draw_density": lower.pointwise(density, density.law, {"value": density.sampled}),
     }
 
@@ -172,9 +174,17 @@ def _zse_curve(paths: Independent) -> Routine:
     return lower.curve(f"zse{paths.suffix}", stratum, {"value": term, "slope": slope})
 
 
-def unbounded_log_density(density: Density) -> sp.Expr:
+def _draw_curve(density: Density) -> Routine:
+    """Of the response's law, or of the component of a mixture that the caller chooses."""
+    component, (curve, *others) = sp.Symbol("component"), (unbounded_log_density(density, part) for part in density.components)
+    for number, other in enumerate(others):
+        curve = choose(component - number, other, curve)
+    return lower.pointwise(density, (*density.law, component), with_slopes(curve, density.draw))
+
+
+def unbounded_log_density(density: Density, part: sp.Expr | None = None) -> sp.Expr:
     """The log-density of the response on a scale without bounds. A count is taken as if it were continuous."""
-    log_density, draw = density.draw_log_density, density.draw
+    log_density, draw = density.draw_log_density if part is None else part, density.draw
     if not density.support.integer:
         return log_density
     if density.upper == sp.oo:

@@ -69,9 +69,9 @@ class Quadratures:
             law |= {symbol: sp.S(end) for symbol, end in window.items()} if mean.func is Expectation else {}
         shift = law[density.eta] if density.is_shifted else sp.S.Zero
         law[density.eta] -= shift
-        found = graph.add(
-            "call", "draw_range", *(graph.lanes(law[s] if s in used or s in window else sp.S.Zero) for s in density.law)
-        )
+        arguments = [law[s] if s in used or s in window else sp.S.Zero for s in density.law]
+        arguments += [[part for part in mean.args if part != CENSORING_LAW][-1]] * (len(density.components) > 1)
+        found = graph.add("call", "draw_range", *map(graph.lanes, arguments))
         mode, *spread = (graph.add("item", str(n), found) for n in range(4))
         return [mode if shift == 0 else graph.plus(mode, graph.lower(shift)), *spread]
 

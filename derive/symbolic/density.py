@@ -1,6 +1,7 @@
 """A declaration restated for derivation: safe names, unbounded channels and a stable log-density."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,7 +12,7 @@ from ...runtime.support import NAMED, Support
 from ..declaration import Model
 from ..names import Names
 from ..roles import Column, Effect, First, Lag, Predictor, Role, assumptions
-from .functions import Primitive, expit, log1pexp
+from .functions import Expectation, Primitive, expit, log1pexp
 from .kinks import joins, with_choices
 from .probe import Probes
 from .stabilise import Stabiliser
@@ -132,9 +133,9 @@ class Density:
     def stabiliser(self) -> Stabiliser:
         return Stabiliser(self.probes.sign)
 
-    def log_at(self, response: sp.Expr) -> sp.Expr:
-        """The stable log-density with ``response`` in place of y."""
-        return self.stabiliser.log_density(self.written.subs(self.y, response), self.model.is_log)
+    def log_at(self, response: sp.Expr, part: sp.Expr | None = None) -> sp.Expr:
+        """The stable log-density with ``response`` in place of y, or that of a ``part`` of the density."""
+        return self.stabiliser.log_density((self.written if part is None else part).subs(self.y, response), self.model.is_log)
 
     @cached_property
     def outcomes(self) -> tuple[sp.Expr, ...]:
@@ -162,10 +163,33 @@ class Density:
         """The log-density of ``draw``."""
         if self.support.integer or self.support.lower == -math.inf:
             return self.log_density.xreplace({self.y: self.draw})
+        return self._of_draw(self.written)
+
+    def _of_draw(self, part: sp.Expr) -> sp.Expr:
+        if self.support.integer or self.support.lower == -math.inf:
+            return self.log_at(self.y, part).xreplace({self.y: self.draw})
         jacobian = self.draw
         if self.support.upper != math.inf:
             jacobian = sp.log(self.upper - _exact(self.support.lower)) - log1pexp(self.draw) - log1pexp(-self.draw)
-        return self.log_at(constrain(self.draw, self.support)) + jacobian
+        return self.log_at(constrain(self.draw, self.support), part) + jacobian
+
+    @cached_property
+    def components(self) -> tuple[sp.Expr, ...]:
+        """The logs of a mixture's terms, as functions of the draw; or the one law. Each has one mode, but not their sum."""
+        for factor in sp.Mul.make_args(self.written) if not self.model.is_log and self.upper.is_number and not self.outcomes else ():
+            terms = sp.Add.make_args(factor)
+            if len(terms) > 1 and all(term.has(self.y) and min(self.probes.values(term)) >= 0 for term in terms):
+                return tuple(self._of_draw(self.written / factor * term) for term in terms)
+        return (self.draw_log_density,)
+
+    def expected(self, integrand: sp.Expr, under: Callable[[sp.Expr], sp.Expr] = sp.S) -> sp.Expr:
+        """A mean that is left to generated quadrature, with the law's arguments as ``under`` maps them."""
+        return sum(Expectation(integrand, under(part), *map(under, self.law), *number) for part, number in self.numbered)
+
+    @property
+    def numbered(self) -> list[tuple[sp.Expr, tuple[int, ...]]]:
+        """Each component, and its number if there are several."""
+        return [(part, (n,) * (len(self.components) > 1)) for n, part in enumerate(self.components)]
 
     @property
     def sampled(self) -> sp.Expr:

@@ -66,9 +66,7 @@ def _is_distribution(density: Density, below: sp.Expr, above: sp.Expr) -> bool:
         step = cdf - sp.Piecewise((plain(cdf).subs(y, y - 1), y > 0), (0, True))
     else:
         step = cdf.diff(y)
-        far = probes.values(
-            cdf, {y: density.response_at(sp.Integer(-60 if density.support.lower > -np.inf else -(10**12)))}
-        )
-        if np.nanmax([0.0, *far]) > 1e-3:
+        lowest = density.response_at(sp.Integer(-60) if density.support.lower > -np.inf else density.eta - 10**4)
+        if any(height > -5.0 for height in probes.values(below, {y: lowest})):
             return False
     return probes.agree(step, sp.exp(density.log_density)) and probes.agree(cdf + sp.exp(above), sp.S.One)

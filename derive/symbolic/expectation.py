@@ -15,7 +15,7 @@ import sympy as sp
 
 from ...runtime.errors import DeclarationError
 from .density import Density, constrain, require_known_functions
-from .functions import Expectation, choose, expectation, expit, guarded_inverse, unless_impossible
+from .functions import Expectation, choose, expit, guarded_inverse, unless_impossible
 from .stabilise import exponential
 
 # Builds the quantity to average from the log-density, in whichever form the expectation needs it.
@@ -81,7 +81,7 @@ class Expectations:
             closed = self._closed(score, density.at_plug_in) if self._regular else None
         if closed is not None and self._confirms(closed, score, law):
             return closed
-        return expectation(score(density.draw_log_density), law, *map(density.at_plug_in, density.law))
+        return density.expected(score(density.draw_log_density), density.at_plug_in)
 
     def of(self, quantity: Quantity) -> sp.Expr:
         """The mean of a quantity when the data are drawn at the same parameters."""
@@ -91,8 +91,7 @@ class Expectations:
         closed = self._closed(quantity, lambda moment: moment)
         if closed is not None and self._confirms(closed, quantity, density.draw_log_density):
             return closed
-        integrand, law = quantity(density.draw_log_density), density.draw_log_density
-        mean = expectation(integrand, law, *density.law)
+        mean = density.expected(integrand := quantity(density.draw_log_density))
         # Where the predictor only shifts the draw, a mean that is the same for every shift is taken once.
         is_fixed = density.is_shifted and self.density.probes.agree(
             integrand, integrand.xreplace({density.draw: density.draw + 1, density.eta: density.eta + 1})
@@ -165,7 +164,7 @@ class Expectations:
     def _numerical_mean(self, response: sp.Expr) -> sp.Expr:
         """Where the predictor shifts or scales the response, one quadrature serves every row."""
         density = self.density
-        mean = expectation(response, density.draw_log_density, *density.law)
+        mean = density.expected(response)
         if not density.is_shifted or response not in (density.draw, sp.exp(density.draw)):
             return mean
         at_zero = mean.xreplace({density.eta: sp.S.Zero})

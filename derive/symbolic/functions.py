@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 import mpmath
+import numpy as np
 import sympy as sp
 
 
@@ -89,6 +90,8 @@ class shape_derivative(sp.Function):
 
     @staticmethod
     def _imp_(n: Any, side: Any, a: Any, u: Any) -> Any:
+        if not isinstance(a + u, mpmath.mpf):
+            return np.vectorize(lambda a, u: float(shape_derivative._imp_(n, side, mpmath.mpf(a), u)))(a, u)
         ends = (mpmath.exp(u), mpmath.inf) if side > 0 else (0, mpmath.exp(u))
         return mpmath.diff(lambda shape: mpmath.log(mpmath.gammainc(shape, *ends, regularized=True)), a, int(n))
 
@@ -176,7 +179,7 @@ class Carried(sp.Function):
 class Expectation(sp.Function):
     """Expectation(h, log_density, *law): the mean of h over a draw of the response, left to generated quadrature.
 
-    ``law`` holds the arguments that the log-density was given.
+    ``law`` holds the arguments that the log-density was given. For one component of a mixture, its number follows.
     """
 
     @classmethod
@@ -194,10 +197,6 @@ class Between(Expectation):
 
 class Beyond(Expectation):
     """The part from draws that are censored on the right. The draw is the limit, and the density that of passing it."""
-
-
-def expectation(integrand: sp.Expr, log_density: sp.Expr, *law: sp.Expr) -> sp.Expr:
-    return Expectation(integrand, log_density, *law)
 
 
 def plain(expression: sp.Expr) -> sp.Expr:

@@ -149,6 +149,10 @@ class Limited(Density):
         """Of a draw that is neither censored nor truncated."""
         return self.complete.draw_log_density
 
+    @cached_property
+    def components(self) -> tuple[sp.Expr, ...]:
+        return self.complete.components
+
     @property
     def sampled(self) -> sp.Expr:
         value = self.draw_log_density - self.log_seen
@@ -197,13 +201,17 @@ class LimitedExpectations(Expectations):
 
     def _mean(self, quantity: Quantity, under: Callable[[sp.Expr], sp.Expr]) -> sp.Expr:
         exact = self.density.draw_log_density - self.density.log_seen
-        inside = Between(quantity(exact), under(exact), *self._arguments(under))
+        inside = self._between(quantity(exact), under)
         return inside + sum(self._at_limit(side, quantity, under) for side in (-1, 1))
 
-    def _arguments(self, under: Callable[[sp.Expr], sp.Expr]) -> list[sp.Expr]:
+    def _between(self, integrand: sp.Expr, under: Callable[[sp.Expr], sp.Expr]) -> sp.Expr:
+        seen, parts = self.density.log_seen, self.density.numbered
+        return sum(Between(integrand, under(part - seen), *self._arguments(under, *number)) for part, number in parts)
+
+    def _arguments(self, under: Callable[[sp.Expr], sp.Expr], *number: int) -> list[sp.Expr]:
         density = self.density
         unused = {density.column(Side), density.limits.get("event"), density.limits.get("until")}
-        return [*(sp.S.Zero if s in unused else under(s) for s in density.law), *[CENSORING_LAW] * density.is_random]
+        return [*(sp.S.Zero if s in unused else under(s) for s in density.law), *number, *[CENSORING_LAW] * density.is_random]
 
     def _at_limit(self, side: int, quantity: Quantity, under: Callable[[sp.Expr], sp.Expr]) -> sp.Expr:
         """The part of a mean that comes from the rows censored on one side."""
@@ -250,7 +258,7 @@ class LimitedExpectations(Expectations):
         if mean is None or not self.is_of_record:
             return mean
         response = density.response_at(density.draw)
-        inside = Between(response, density.draw_log_density, *self._arguments(lambda law: law))
+        inside = self._between(response, sp.S)
         limits = {side: density.limits[part] for side, part in ((-1, "left"), (1, "right")) if part in density.limits}
         return inside + sum(self._atom(side, c, partial(_constant, c), lambda law: law) for side, c in limits.items())
 

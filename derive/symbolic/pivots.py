@@ -15,7 +15,7 @@ import sympy as sp
 from ...runtime.errors import DeclarationError
 from .density import Density, constrain, require_known_functions, unconstrain
 from .expectation import Expectations
-from .functions import expectation, plain
+from .functions import plain
 from .structure import Structure
 
 _MOST_CANDIDATES = 6  # of each kind, which bounds the time that a search takes
@@ -100,11 +100,11 @@ def _derivatives(value: sp.Expr, symbols: list[sp.Symbol], second: bool = True) 
 def _score_covariances(density: Density) -> dict[str, sp.Expr]:
     """Skovgaard's covariances: of each score at the plug-in with the log-likelihood ratio, and with each score."""
     ell, law = density.draw_log_density, density.at_plug_in(density.draw_log_density)
-    scores, arguments = [ell.diff(c.symbol) for c in density.channels], list(map(density.at_plug_in, density.law))
+    scores = [ell.diff(c.symbol) for c in density.channels]
     results = {}
     for a, held in enumerate(map(density.at_plug_in, scores)):
-        results[f"{a}"] = expectation(held * (ell - law), law, *arguments)
-        results |= {f"{a},{b}": expectation(held * score, law, *arguments) for b, score in enumerate(scores)}
+        results[f"{a}"] = density.expected(held * (ell - law), density.at_plug_in)
+        results |= {f"{a},{b}": density.expected(held * score, density.at_plug_in) for b, score in enumerate(scores)}
     return results
 
 

@@ -58,7 +58,7 @@ class Probes:
 
         ``moves`` puts some symbols elsewhere first.
         """
-        function = sp.lambdify(self.symbols, plain(expression), "mpmath")
+        function = sp.lambdify(self.symbols, plain(expression).xreplace({sp.zoo: sp.nan}), "mpmath")
         moved = moves and sp.lambdify(self.symbols, [plain(moves.get(s, s)) for s in self.symbols], "mpmath")
         values = []
         for point in self.points:
@@ -66,7 +66,7 @@ class Probes:
                 with mpmath.workdps(40):
                     at = list(map(mpmath.mpf, point.values()))
                     value = complex(function(*(moved(*at) if moved else at)))
-            except (ArithmeticError, ValueError, TypeError, NameError):
+            except (ArithmeticError, ValueError, TypeError, NameError, MemoryError):
                 value = complex(math.nan)
             values.append(value.real if value.imag == 0 and math.isfinite(value.real) else math.nan)
         return values
@@ -103,7 +103,9 @@ class Probes:
             with np.errstate(all="ignore"):
                 values, logs = function(*(point | {self.draw: nodes}).values())
                 terms = (abs(nodes) < reach) * weights * np.real(values) * np.exp(np.real(logs))
-            means.append(float(np.nansum(np.where(np.isinf(terms) & (abs(nodes) > 30), 0.0, terms))))
+                decay = np.log(terms[-401] / terms[-1]) / 400 if self.support.integer and nodes[-1] > 1e6 else 0.0
+            rest = terms[-1] / np.expm1(decay) if 0 < decay < 0.1 else 0.0  # of a count whose tail is a power
+            means.append(float(rest + np.nansum(np.where(np.isinf(terms) & (abs(nodes) > 30), 0.0, terms))))
         return means
 
     def grid(self, point: Mapping[sp.Symbol, float], breaks: Sequence[float] = ()) -> tuple[np.ndarray, np.ndarray]:

@@ -123,11 +123,12 @@ def levels_off(density: Density, log_density: sp.Expr) -> bool:
 
 def is_highest_far_out(density: Density, log_density: sp.Expr) -> bool:
     """Whether some response is likeliest where the likelihood has levelled off, though it is not certain there."""
-    sides = [side for side in _far_out(density, log_density) if all(abs(far - near) < 1e-6 for near, far in side)]
-    if not sides:
+    ends = [(n, near, far) for side in _far_out(density, log_density) for n, (near, far) in enumerate(side)]
+    levels = [(n, far) for n, near, far in ends if abs(far - near) < 1e-6 and not (density.support.integer and far > -1e-6)]
+    if not levels:
         return False
     heights = np.nanmax([density.probes.values(log_density, {density.eta: sp.S(eta)}) for eta in range(-8, 9)], axis=0)
-    return any(far >= height for side in sides for (_, far), height in zip(side, heights, strict=True))
+    return any(far >= heights[n] for n, far in levels)
 
 
 def becomes_certain(density: Density, log_chance: sp.Expr) -> list[int]:
@@ -206,6 +207,8 @@ def _curvature_rate(density: Density) -> sp.Expr | None:
 
 def free_of_the_row(density: Density, expression: sp.Expr) -> sp.Expr | None:
     """The expression without the predictors and the data, if it turns out not to depend on them."""
+    if expression.has(sp.zoo, sp.nan):  # a ratio in which one piece is zero
+        return None
     point = density.probes.points[0]
     fixed = expression.subs(
         {s: sp.nsimplify(point[s], rational=True) for s in (density.eta, density.y, *density.row_constants)}

@@ -8,7 +8,7 @@ import sympy as sp
 
 from .density import Density
 from .expectation import Expectations
-from .functions import Expectation, expectation
+from .functions import Expectation
 from .stabilise import exponential
 from .structure import Structure
 
@@ -36,7 +36,7 @@ def response_variance(expectations: Expectations) -> sp.Expr | None:
     if not np.allclose(near, far, rtol=1e-3, atol=0):
         return None
     centre = sp.S.Zero if mean.has(Expectation) else mean  # one quadrature cannot run inside another
-    return expectation((response - centre) ** 2, density.draw_log_density, *density.law) - (mean - centre) ** 2
+    return density.expected((response - centre) ** 2) - (mean - centre) ** 2
 
 
 def sufficient_statistics(density: Density) -> dict[str, sp.Expr]:

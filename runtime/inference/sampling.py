@@ -38,7 +38,7 @@ class Law:
             return self._count(0, rng.random(self.size), rng)
         mode, scale = self._locate()
         if self.model.is_gaussian:
-            return support.declared(mode + scale * rng.standard_normal(self.size))
+            return support.declared(mode[0] + scale[0] * rng.standard_normal(self.size))
         ends = np.nextafter(support.lower, np.inf), np.nextafter(self.upper, -np.inf)  # a draw may round to an end
         highest = _LARGEST_LOG if (support.lower > -math.inf and self.upper == math.inf) else math.inf
 
@@ -48,8 +48,13 @@ class Law:
         return np.clip(support.declared(_metropolis(target, mode, scale, rng)), *ends)
 
     def _locate(self) -> tuple[np.ndarray, np.ndarray]:
-        self.model.locate_response(self.table.array)
-        return np.nan_to_num(self.table[self.spare]), np.nan_to_num(self.table[self.spare + 1], nan=1.0)
+        """The mode and the scale of each component, one to a row."""
+        modes, scales = np.empty((2, 1 + self.model.further_components, self.size))
+        for component in range(len(modes)):
+            self.table[self.spare] = float(component)
+            self.model.locate_response(self.table.array)
+            modes[component], scales[component] = self.table[self.spare], self.table[self.spare + 1]
+        return np.nan_to_num(modes), np.nan_to_num(scales, nan=1.0)
 
     def _count(self, first: int, left: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Counts from ``first`` up, given what is left of each row's uniform draw after the lower ones."""
@@ -92,13 +97,17 @@ class Law:
 def _metropolis(
     target: Callable[[np.ndarray], np.ndarray], mode: np.ndarray, scale: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
-    """Independence Metropolis, with Cauchy proposals at each row's mode and scale."""
+    """Independence Metropolis, with Cauchy proposals at each row's mode and scale, or at those of a component chosen at random."""
+
+    def ratio(draw: np.ndarray) -> np.ndarray:
+        return target(draw) - np.log((scale / (scale**2 + (draw - mode) ** 2)).sum(axis=0))
+
     with np.errstate(all="ignore"):
-        current, height = mode, np.nan_to_num(target(mode), nan=-np.inf)
-        for _ in range(_STEPS):
-            jump = np.tan(np.pi * rng.random(mode.size))
-            proposal = mode + scale * jump
-            proposed = target(proposal) + np.log1p(jump * jump)
-            accepted = (proposed - height > -rng.standard_exponential(mode.size)) & (proposed < np.inf)
+        current, height = mode[0], np.nan_to_num(ratio(mode[0]), nan=-np.inf)
+        for _ in range(_STEPS * len(mode)):
+            jump = np.tan(np.pi * rng.random(current.size))
+            proposal = (mode + scale * jump)[(0,) if len(mode) == 1 else (rng.integers(len(mode), size=jump.size), np.arange(jump.size))]
+            proposed = ratio(proposal)
+            accepted = (proposed - height > -rng.standard_exponential(jump.size)) & (proposed < np.inf)
             current, height = np.where(accepted, proposal, current), np.where(accepted, proposed, height)
     return current
