@@ -333,6 +333,8 @@ def test_the_command_line(client, tmp_path):
         found = json.loads(run(path, "--json").stdout)
         assert_allclose(list(found["params"].values()), logit.fit(FORMULA, data).params, rtol=1e-9)
     assert "leave out file options" in str(run(folder, "--decimal", ",").exception)
+    for address in ("", "tcp://127.0.0.1:port"):
+        assert "not a scheduler's address" in str(run(folder, address=address).exception)
     with socket.socket() as deaf, dask.config.set({"distributed.comm.timeouts.connect": "0.2s"}):
         deaf.bind(("127.0.0.1", 0))
         assert isinstance(run(folder, address=f"tcp://127.0.0.1:{deaf.getsockname()[1]}").exception, ClusterError)

@@ -24,12 +24,13 @@ _TASKS_A_THREAD = 4
 
 
 def connect(address: str) -> Any:
-    if not address.strip():  # Dask would start a cluster of its own
-        raise OptionError("The scheduler's address is empty. Give one such as tcp://127.0.0.1:8786.")
-    try:
+    try:  # a client that is given a malformed address takes a minute to close, and with none starts its own cluster
+        distributed.comm.get_address_host_port(address, strict=False)
         return distributed.Client(address, set_as_default=False)
     except ValueError as error:
-        raise OptionError(f"{address!r} is not a scheduler's address, such as tcp://127.0.0.1:8786: {error}") from error
+        raise OptionError(f"{address!r} is not a scheduler's address, such as tcp://127.0.0.1:8786.") from error
+    except TypeError as error:
+        raise ClusterError(f"Dask's configuration lacks what it needs to reach {address!r}: {error}") from error
     except OSError as error:
         raise ClusterError(f"No Dask scheduler answers at {address!r}.") from error
 
