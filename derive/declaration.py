@@ -9,7 +9,19 @@ from .censoring import Censoring, Truncation, limit_columns
 from .kinds import Declaration
 from .limits import require_modest
 from .random_variables import density_of
-from .roles import Column, Effect, First, Lag, Parameter, Predictor, Response, Role, require_name, require_roles
+from .roles import (
+    Column,
+    Effect,
+    First,
+    Lag,
+    Parameter,
+    Predictor,
+    Response,
+    Role,
+    require_name,
+    require_roles,
+    symbols_in,
+)
 from .statistic import Statistic, statistic_symbols
 
 
@@ -90,7 +102,7 @@ class Model(Declaration):
             raise DeclarationError(f"The density of {name!r} must be a SymPy expression, not {expression!r}.")
         require_modest(name, expression)
         beside = statistic_symbols(name, statistic, expression, bool(censoring or truncation))
-        symbols = sorted(expression.free_symbols | beside, key=lambda symbol: (symbol.name, type(symbol).__name__))
+        symbols = symbols_in(expression, *beside)
         require_roles(name, symbols)
         responses, predictors, effects, parameters, columns, lags, firsts = (
             tuple(symbol for symbol in symbols if type(symbol) is kind)
@@ -123,24 +135,25 @@ class Model(Declaration):
         ):
             if value is not None and not (isinstance(value, sp.Basic) and value.free_symbols <= allowed):
                 raise DeclarationError(f"The {keyword} of {name!r} must be {words}.")
-        roles = (*responses, _main_first(name, predictors), effects, parameters, (*columns, *lags, *firsts))
-        values = (
-            name,
-            expression,
-            density is None,
-            *roles,
-            mean,
-            weight,
-            pivot,
-            where,
-            cdf,
-            censoring,
-            truncation,
-            statistic,
-            limits,
+        vars(self).update(
+            name=name,
+            expression=expression,
+            is_log=density is None,
+            response=responses[0],
+            predictors=_main_first(name, predictors),
+            effects=effects,
+            parameters=parameters,
+            columns=(*columns, *lags, *firsts),
+            mean=mean,
+            weight=weight,
+            pivot=pivot,
+            where=where,
+            cdf=cdf,
+            censoring=censoring,
+            truncation=truncation,
+            statistic=statistic,
+            limits=limits,
         )
-        for key, value in zip(self.__dataclass_fields__, values, strict=True):
-            object.__setattr__(self, key, value)
 
 
 def _require_counts(name: str, *groups: tuple[Role, ...]) -> None:

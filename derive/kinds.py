@@ -1,5 +1,6 @@
 """What the driver and the command line need of any declaration. Each kind registers its own implementations."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import singledispatch
 
@@ -27,6 +28,12 @@ class Equation:
     text: str  # the left-hand side
     latex: str
     value: sp.Expr
+
+    @classmethod
+    def indexed(cls, text: str, latex: str, symbols: Sequence[sp.Symbol], value: sp.Expr) -> "Equation":
+        """For an entry of a vector or a matrix, such as a derivative in those symbols."""
+        plain, typeset = ", ".join(map(str, symbols)), ",".join(map(sp.latex, symbols))
+        return cls(f"{text}[{plain}]", f"{latex}_{{{typeset}}}", sp.factor_terms(value))
 
 
 @dataclass(frozen=True)

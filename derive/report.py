@@ -194,12 +194,7 @@ class _Report:
 
 
 def _indexed(text: str, latex: str, channels: list[Channel], value: sp.Expr) -> Equation:
-    symbols = [channel.declared for channel in channels]
-    return Equation(
-        f"{text}[{', '.join(map(str, symbols))}]",
-        f"{latex}_{{{','.join(map(sp.latex, symbols))}}}",
-        sp.factor_terms(value),
-    )
+    return Equation.indexed(text, latex, [channel.declared for channel in channels], value)
 
 
 def legend(expressions: list[sp.Expr]) -> list[Section]:

@@ -36,7 +36,7 @@ def sections(derivation: Derivation, shown: Callable[[sp.Expr], sp.Expr]) -> lis
             return -sp.Symbol(f"F_{channel.declared}") / sp.Symbol("f")
         return sp.powsimp(shown(found.speeds[a] / channel.value.diff(channel.symbol)))
 
-    speeds = [_indexed("V", "V", channel, speed(a, channel)) for a, channel in channels.items()]
+    speeds = [Equation.indexed("V", "V", [channel.declared], speed(a, channel)) for a, channel in channels.items()]
     if found.source == "mean":
         remark = f"{y} is discrete, so V is the derivative of its mean, at the estimate."
         first = Equation("mean", r"\mathrm{mean}", shown(derivation.expectations.response_mean))
@@ -46,7 +46,9 @@ def sections(derivation: Derivation, shown: Callable[[sp.Expr], sp.Expr]) -> lis
             remark += " This is a location-scale model, so it has an exact conditional distribution."
         first = Equation("z", "z", sp.Symbol("F") if found.pivot is None else sp.powsimp(shown(found.pivot)))
     slope = shown(sample_slope(density))
-    slopes = [_indexed("s", "s", channel, slope.diff(channel.declared)) for channel in channels.values()]
+    slopes = [
+        Equation.indexed("s", "s", [channel.declared], slope.diff(channel.declared)) for channel in channels.values()
+    ]
     return [
         Section("Sample-space directions", remark, (first, *speeds)),
         Section(
@@ -56,7 +58,3 @@ def sections(derivation: Derivation, shown: Callable[[sp.Expr], sp.Expr]) -> lis
             (Equation("s", "s", sp.factor_terms(slope)), *slopes),
         ),
     ]
-
-
-def _indexed(text: str, latex: str, channel: Channel, value: sp.Expr) -> Equation:
-    return Equation(f"{text}[{channel.declared}]", f"{latex}_{{{sp.latex(channel.declared)}}}", sp.factor_terms(value))

@@ -137,6 +137,11 @@ def assumptions(support: Support) -> dict[str, bool]:
     return {"nonnegative": True} if support.integer else {"positive": True}
 
 
+def symbols_in(*expressions: sp.Basic) -> list[sp.Symbol]:
+    """In an order that is the same in every process."""
+    return sorted(sp.Tuple(*expressions).free_symbols, key=lambda symbol: (symbol.name, type(symbol).__name__))
+
+
 def require_name(name: str, kind: str) -> None:
     if not (isinstance(name, str) and name.isidentifier()):
         raise DeclarationError(

@@ -8,7 +8,7 @@ import sympy as sp
 from ...runtime.errors import DeclarationError
 from ..kinds import Declaration
 from ..limits import require_modest
-from ..roles import Parameter, Predictor, Role, require_name, require_roles
+from ..roles import Parameter, Predictor, Role, require_name, require_roles, symbols_in
 
 
 class Categories(Role):
@@ -99,7 +99,7 @@ class Categorical(Declaration):
         if not isinstance(expression := odds if cdf is None else cdf, sp.Expr) or None not in (cdf, odds):
             raise DeclarationError(f"Give model {name!r} exactly one of cdf= and odds=, as a SymPy expression.")
         require_modest(name, expression)
-        symbols = sorted(expression.free_symbols, key=lambda symbol: (symbol.name, type(symbol).__name__))
+        symbols = symbols_in(expression)
         require_roles(name, symbols)
         responses, predictors, parameters = (
             [symbol for symbol in symbols if type(symbol) is kind] for kind in (Categories, Predictor, Parameter)
@@ -114,10 +114,15 @@ class Categorical(Declaration):
         vectors = tuple(symbol for symbol in symbols if Entry(symbol, *responses) in entries)
         if bare := expression.xreplace({entry: sp.Dummy() for entry in entries}).free_symbols & {*vectors}:
             raise DeclarationError(f"Model {name!r} uses {min(map(str, bare))!r} both as a Vector and by itself.")
-        others = tuple(symbol for symbol in parameters if symbol not in vectors)
-        values = (name, expression, odds is None, *responses, *predictors, others, vectors)
-        for field, value in zip(self.__dataclass_fields__, values, strict=True):
-            object.__setattr__(self, field, value)
+        vars(self).update(
+            name=name,
+            expression=expression,
+            is_cumulative=odds is None,
+            response=responses[0],
+            predictor=predictors[0],
+            parameters=tuple(symbol for symbol in parameters if symbol not in vectors),
+            vectors=vectors,
+        )
 
     @property
     def scalar(self) -> sp.Expr:

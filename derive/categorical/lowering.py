@@ -4,14 +4,14 @@ At each node a generated function first fills the work table with the chances an
 set of arguments that the program uses. The program's own loops then run over the cells.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import sympy as sp
 
 from ...runtime.categorical import cells as table
 from ..codegen import lower
-from ..codegen.graph import Graph, Input, Ref
+from ..codegen.graph import Graph, Input, Ref, calls_reached
 from ..codegen.ir import Level, Routine, Statement, Sweep
 from ..codegen.render import environment
 from ..codegen.schedule import Outputs, Place, Schedule
@@ -108,7 +108,7 @@ class Lowering:
         definitions: Mapping[sp.Expr, sp.Expr] | None = None,
     ) -> Routine:
         defined = {**(definitions or {}), **stratum.definitions}
-        used = _cell_functions((e for group in outputs.groups().values() for e in group.values()), defined)
+        used = calls_reached(OfCell, (e for group in outputs.groups().values() for e in group.values()), defined)
         inputs = {s: Input(s.name, Level.NODE) for s in (lower.STEP, lower.PEAK, lower.LOG_WEIGHT)}
         inputs |= {symbol: Input(code, _CELL) for symbol, code in _FLAGS.items()}
         inputs[cumulative.CELL_SHARE] = Input("splat(1.0 / point.counts)", Level.PARAMETER)
@@ -138,12 +138,3 @@ class Lowering:
         )
         prelude, *sweeps = (replace(sweep, bound=_CELLS) for sweep in (routine.prelude, *routine.sweeps))
         return replace(routine, prelude=prelude, entry=(*fills, *routine.entry), sweeps=tuple(sweeps))
-
-
-def _cell_functions(roots: Iterable[sp.Expr], definitions: Mapping[sp.Expr, sp.Expr]) -> list[sp.Expr]:
-    reached = set(pending := list(roots))
-    while pending:
-        fresh = {definitions[symbol] for symbol in pending.pop().free_symbols & definitions.keys()} - reached
-        reached |= fresh
-        pending += fresh
-    return sorted(set().union(*(expression.atoms(OfCell) for expression in reached)), key=sp.default_sort_key)

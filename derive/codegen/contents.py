@@ -29,7 +29,7 @@ from .render import environment, reserved_names, with_suffix
 _CHANNEL_SYMBOLS = [
     symbol for channel in (LAG_CHANNEL, *SHIFTS, *OUTPUTS) for symbol in (channel.symbol, channel.plug_in)
 ]
-_METHODS: tuple[str, ...] = (
+_METHODS = (
     "ordinary",
     "profile",
     "flat",
@@ -39,8 +39,11 @@ _METHODS: tuple[str, ...] = (
     "integrated",
     "laplace",
     "modified",
+    "adjusted",
+    "projected",
+    "contrast",
+    "constancy",
 )
-_METHODS += ("adjusted", "projected", "contrast", "constancy")
 _KERNELS = {
     f"{name}{form}{paths}" for name in _METHODS for form in ("", "_exact", "_tied") for paths in ("", "_lagged")
 }
@@ -176,7 +179,10 @@ def _zse_curve(paths: Independent) -> Routine:
 
 def _draw_curve(density: Density) -> Routine:
     """Of the response's law, or of the component of a mixture that the caller chooses."""
-    component, (curve, *others) = sp.Symbol("component"), (unbounded_log_density(density, part) for part in density.components)
+    component, (curve, *others) = (
+        sp.Symbol("component"),
+        (unbounded_log_density(density, part) for part in density.components),
+    )
     for number, other in enumerate(others):
         curve = choose(component - number, other, curve)
     return lower.pointwise(density, (*density.law, component), with_slopes(curve, density.draw))

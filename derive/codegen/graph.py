@@ -4,7 +4,7 @@ Sums and products are regrouped so that operands of the same level combine first
 own: each node runs at the level of what it depends on.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import groupby
@@ -38,6 +38,16 @@ class Input:
 
     code: str
     level: Level
+
+
+def calls_reached(kind: type, roots: Iterable[sp.Expr], definitions: Mapping[sp.Expr, sp.Expr]) -> list[sp.Expr]:
+    """The calls of one kind that the roots depend on, through any definitions, in a reproducible order."""
+    reached = set(pending := list(roots))
+    while pending:
+        fresh = {definitions[symbol] for symbol in pending.pop().free_symbols & definitions.keys()} - reached
+        reached |= fresh
+        pending += fresh
+    return sorted(set().union(*(expression.atoms(kind) for expression in reached)), key=sp.default_sort_key)
 
 
 def _is_count(term: sp.Expr) -> bool:

@@ -7,7 +7,7 @@ import sympy as sp
 from ..symbolic.density import Density, unconstrain
 from ..symbolic.functions import Between, Beyond, Expectation
 from ..symbolic.limited import CENSORING_LAW, Limited
-from .graph import Graph, Ref
+from .graph import Graph, Ref, calls_reached
 from .ir import Quadrature, Routine
 
 Lowering = Callable[[Density, Sequence[sp.Symbol], Mapping[str, sp.Expr]], Routine]
@@ -18,7 +18,7 @@ class Quadratures:
         self, name: str, density: Density, roots: list[sp.Expr], definitions: Mapping[sp.Expr, sp.Expr]
     ) -> None:
         self.density, groups = density, dict[tuple[type, sp.Expr], list[sp.Expr]]()
-        for mean in _expectations(roots, definitions):
+        for mean in calls_reached(Expectation, roots, definitions):
             groups.setdefault((mean.func, mean.args[1]), []).append(mean)
         self.groups = {f"{name}_expectations{f'_{n}' if n else ''}": group for n, group in enumerate(groups.values())}
 
@@ -85,17 +85,3 @@ class Quadratures:
             kind = {Between: "between", Beyond: "beyond"}.get(first.func, "whole")
             found.append(Quadrature(name, tuple(map(str, arguments)), routine, kind, CENSORING_LAW in first.args))
         return tuple(found)
-
-
-def _expectations(roots: list[sp.Expr], definitions: Mapping[sp.Expr, sp.Expr]) -> list[sp.Expr]:
-    """The numerical expectations that the roots depend on, in a reproducible order."""
-    pending = list(roots)
-    seen: set[sp.Symbol] = set()
-    found: set[sp.Expr] = set()
-    while pending:
-        expression = pending.pop()
-        found |= expression.atoms(Expectation)
-        fresh = (expression.free_symbols & definitions.keys()) - seen
-        seen |= fresh
-        pending += [definitions[symbol] for symbol in fresh]
-    return sorted(found, key=sp.default_sort_key)

@@ -11,14 +11,14 @@ from ...runtime.support import NAMED, REAL, Support
 from ..kinds import Equation, Module, Section, module_of, sections_of
 from ..names import Names
 from ..roles import assumptions
-from ..symbolic.functions import Primitive
+from ..symbolic.functions import COMPILABLE
 from ..symbolic.stabilise import Stabiliser
 from . import lowering
 from .declaration import Composite, Conditional, Margin
 from .probes import Probes
 from .symbols import Neighbours, bivariate_normal_cdf
 
-_SUPPORTED = (Primitive, sp.exp, sp.log, sp.loggamma, sp.polygamma, sp.Piecewise, bivariate_normal_cdf)
+_SUPPORTED = (*COMPILABLE, bivariate_normal_cdf)
 
 
 @dataclass(frozen=True)

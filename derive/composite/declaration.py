@@ -10,7 +10,7 @@ from ...runtime.errors import DeclarationError
 from ...runtime.wording import listed
 from ..declaration import Model
 from ..kinds import Declaration
-from ..roles import Column, Parameter, Predictor, Response, require_name, require_roles
+from ..roles import Column, Parameter, Predictor, Response, require_name, require_roles, symbols_in
 from .symbols import AxisParameter, Distance, Neighbours, OverAxes, Separation
 
 
@@ -185,7 +185,7 @@ def _expression(given: Any, subject: str) -> sp.Expr:
 
 
 def _symbols(name: str, *expressions: sp.Basic) -> list[sp.Symbol]:
-    symbols = sorted(sp.Tuple(*expressions).free_symbols, key=lambda symbol: (symbol.name, type(symbol).__name__))
+    symbols = symbols_in(*expressions)
     require_roles(name, symbols)
     return symbols
 

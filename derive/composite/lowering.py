@@ -14,6 +14,7 @@ from ..kinds import Equation, Module
 from ..names import Names
 from ..roles import Parameter
 from ..symbolic.density import constrain
+from ..symbolic.functions import exact_numbers, has_open_pieces, uncompilable
 
 _TEMPLATES = f"{__package__}.templates"
 
@@ -29,15 +30,14 @@ def working_symbols(parameters: Iterable[Parameter], names: Names) -> dict[Param
 
 def restated(expression: sp.Expr, working: Mapping[Parameter, sp.Symbol], others: Mapping[Any, Any]) -> sp.Expr:
     values = {parameter: constrain(symbol, parameter.support) for parameter, symbol in working.items()}
-    exact = {number: sp.Rational(repr(float(number))) for number in expression.atoms(sp.Float)}
-    return expression.xreplace({**values, **exact, **others})
+    return expression.xreplace({**values, **exact_numbers(expression), **others})
 
 
 def require_compilable(expression: sp.Expr, supported: tuple[type, ...], subject: str, offer: str) -> None:
     calls = expression.atoms(sp.Function, sp.Min, sp.Max, sp.Integral, sp.Sum, sp.Product)
-    if unknown := sorted({call.func.__name__ for call in calls if not (isinstance(call, supported) or call.is_number)}):
+    if unknown := uncompilable(calls, supported):
         raise DeclarationError(f"{subject} uses {', '.join(unknown)}, which stratalik cannot compile. {offer}")
-    if any(pieces.args[-1].cond is not sp.true for pieces in expression.atoms(sp.Piecewise)):
+    if has_open_pieces(expression):
         raise DeclarationError(f"{subject} has a Piecewise whose last condition is not True.")
 
 
@@ -75,7 +75,4 @@ def module(
 
 
 def slopes(name: str, latex: str, value: sp.Expr, symbols: Iterable[sp.Symbol]) -> tuple[Equation, ...]:
-    return tuple(
-        Equation(f"{name}[{symbol}]", f"{latex}_{{{sp.latex(symbol)}}}", sp.factor_terms(value.diff(symbol)))
-        for symbol in symbols
-    )
+    return tuple(Equation.indexed(name, latex, [symbol], value.diff(symbol)) for symbol in symbols)

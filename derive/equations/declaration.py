@@ -6,7 +6,7 @@ import sympy as sp
 
 from ...runtime.errors import DeclarationError
 from ..kinds import Declaration
-from ..roles import Column, Parameter, Predictor, Response, Role, require_name
+from ..roles import Column, Parameter, Predictor, Response, Role, require_name, symbols_in
 
 
 class Equations(Declaration):
@@ -40,7 +40,7 @@ class Equations(Declaration):
             raise DeclarationError(
                 f"Each equation of {name!r} must be a SymPy expression whose mean is zero, not {wrong[0]!r}."
             )
-        symbols = sorted(sp.Tuple(*every).free_symbols, key=lambda symbol: (symbol.name, type(symbol).__name__))
+        symbols = symbols_in(*every)
         _require_usable(name, symbols)
         responses, predictors, self.parameters, columns = (
             tuple(symbol for symbol in symbols if type(symbol) is kind)

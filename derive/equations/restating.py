@@ -10,12 +10,11 @@ from ...runtime.support import REAL
 from ..names import Names
 from ..roles import assumptions
 from ..symbolic.density import constrain
-from ..symbolic.functions import Primitive
+from ..symbolic.functions import exact_numbers, has_open_pieces, uncompilable
 from ..symbolic.probe import Probes
 from ..symbolic.stabilise import Stabiliser
 from .declaration import Equations
 
-_SUPPORTED = (Primitive, sp.exp, sp.log, sp.loggamma, sp.polygamma, sp.Piecewise)
 _NUDGE = sp.Rational(1, 10**20)
 
 
@@ -36,16 +35,15 @@ def restate(declared: Equations, names: Names) -> Restated:
     probes = Probes(sp.Dummy(), sp.Dummy(), REAL, sp.oo, supports, list(channels.values()))
     stabiliser, found = Stabiliser(lambda e: 1 if e.is_positive else -1 if e.is_negative else 0), []
     for given in (e for e in (declared.residual, *declared.equations) if e is not None):
-        exact = {number: sp.Rational(repr(float(number))) for number in given.atoms(sp.Float)}
-        written = _by_pieces(given.xreplace(values | exact))
+        written = _by_pieces(given.xreplace(values | exact_numbers(given)))
         stable = stabiliser.expression(written)
         calls = stable.atoms(sp.Function, sp.Integral, sp.Sum, sp.Product, sp.Derivative)
-        if unknown := sorted({c.func.__name__ for c in calls if not (isinstance(c, _SUPPORTED) or c.is_number)}):
+        if unknown := uncompilable(calls):
             raise DeclarationError(
                 f"The equations of {declared.name!r} use {', '.join(unknown)}, which stratalik cannot compile. It "
                 "supports the functions of a density, and Abs, Min, Max and Piecewise."
             )
-        if any(pieces.args[-1].cond is not sp.true for pieces in stable.atoms(sp.Piecewise)):
+        if has_open_pieces(stable):
             raise DeclarationError(f"The last condition of a Piecewise in {declared.name!r} must be True.")
         if not np.allclose(probes.values(written), probes.values(stable), rtol=1e-12, atol=1e-12, equal_nan=True):
             raise DeclarationError(f"{given} could not be simplified correctly. Write it in another way.")

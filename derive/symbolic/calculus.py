@@ -11,6 +11,7 @@ beyond its row values.
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache
+from itertools import combinations_with_replacement
 
 import sympy as sp
 
@@ -46,6 +47,14 @@ class Jacobian:
     diagonal: tuple[Vector, ...] = ()
     pairs: tuple[tuple[Vector, Vector], ...] = ()
     column: Vector = ()
+
+
+def with_derivatives(value: sp.Expr, symbols: list[sp.Symbol], second: bool = True) -> dict[str, sp.Expr]:
+    """A row's value, then its derivatives "d0", "d1", ... and "d0,0", "d0,1", ... by the numbers of the channels."""
+    first = [value.diff(symbol) for symbol in symbols]
+    pairs = combinations_with_replacement(range(len(symbols)), 2) if second else ()
+    slopes = {f"d{a}": slope for a, slope in enumerate(first)}
+    return {"value": value} | slopes | {f"d{a},{b}": first[a].diff(symbols[b]) for a, b in pairs}
 
 
 @cache

@@ -12,12 +12,10 @@ from ...runtime.support import NAMED, Support
 from ..declaration import Model
 from ..names import Names
 from ..roles import Column, Effect, First, Lag, Predictor, Role, assumptions
-from .functions import Expectation, Primitive, expit, log1pexp
+from .functions import Expectation, exact_numbers, expit, has_open_pieces, log1pexp, uncompilable
 from .kinks import joins, with_choices
 from .probe import Probes
 from .stabilise import Stabiliser
-
-_SUPPORTED = (Primitive, sp.exp, sp.log, sp.loggamma, sp.polygamma, sp.Piecewise)
 
 
 class Share(Column):
@@ -135,7 +133,9 @@ class Density:
 
     def log_at(self, response: sp.Expr, part: sp.Expr | None = None) -> sp.Expr:
         """The stable log-density with ``response`` in place of y, or that of a ``part`` of the density."""
-        return self.stabiliser.log_density((self.written if part is None else part).subs(self.y, response), self.model.is_log)
+        return self.stabiliser.log_density(
+            (self.written if part is None else part).subs(self.y, response), self.model.is_log
+        )
 
     @cached_property
     def outcomes(self) -> tuple[sp.Expr, ...]:
@@ -176,7 +176,11 @@ class Density:
     @cached_property
     def components(self) -> tuple[sp.Expr, ...]:
         """The logs of a mixture's terms, as functions of the draw; or the one law. Each has one mode, but not their sum."""
-        for factor in sp.Mul.make_args(self.written) if not self.model.is_log and self.upper.is_number and not self.outcomes else ():
+        for factor in (
+            sp.Mul.make_args(self.written)
+            if not self.model.is_log and self.upper.is_number and not self.outcomes
+            else ()
+        ):
             terms = sp.Add.make_args(factor)
             if len(terms) > 1 and all(term.has(self.y) and min(self.probes.values(term)) >= 0 for term in terms):
                 return tuple(self._of_draw(self.written / factor * term) for term in terms)
@@ -184,7 +188,9 @@ class Density:
 
     def expected(self, integrand: sp.Expr, under: Callable[[sp.Expr], sp.Expr] = sp.S) -> sp.Expr:
         """A mean that is left to generated quadrature, with the law's arguments as ``under`` maps them."""
-        return sum(Expectation(integrand, under(part), *map(under, self.law), *number) for part, number in self.numbered)
+        return sum(
+            Expectation(integrand, under(part), *map(under, self.law), *number) for part, number in self.numbered
+        )
 
     @property
     def numbered(self) -> list[tuple[sp.Expr, tuple[int, ...]]]:
@@ -249,7 +255,7 @@ def restate(model: Model, names: Names) -> Density:
         channels.append(Channel(role, symbol, names.symbol(f"{symbol}0")))
 
     def rewritten(expression: sp.Expr) -> sp.Expr:
-        exact = {number: _exact(float(number)) for number in expression.atoms(sp.Float)}
+        exact = exact_numbers(expression)
         discrete = {*model.columns, *([model.response] if model.response.support.integer else [])}
         if isinstance(expression, sp.Expr):
             expression = with_choices(expression.xreplace(exact), discrete, model.response, model.response.support)
@@ -264,7 +270,8 @@ def restate(model: Model, names: Names) -> Density:
     )
     require_known_functions(density, written.atoms(sp.core.function.AppliedUndef, sp.Integral, sp.Sum, sp.Product))
     _require_values(density)
-    _require_last_branch(density)
+    if has_open_pieces(density.log_density):
+        raise DeclarationError(f"The last condition of a Piecewise in {model.name!r} must be True.")
     _require_unit_mass(density)
     if weight is not None:
         if not all(value > 0 for value in density.probes.values(weight)):
@@ -278,9 +285,7 @@ def _exact(number: float) -> sp.Expr:
 
 
 def require_known_functions(density: Density, calls: set[sp.Expr]) -> None:
-    if unknown := sorted(
-        {call.func.__name__ for call in calls if not (isinstance(call, _SUPPORTED) or call.is_number)}
-    ):
+    if unknown := uncompilable(calls):
         raise DeclarationError(
             f"The density of {density.model.name!r} uses {', '.join(unknown)}, which stratalik cannot compile. "
             "It supports powers, exp, log, hyperbolic functions, asinh, atanh, atan, erf, erfc, gamma, loggamma, "
@@ -304,12 +309,6 @@ def _require_values(density: Density) -> None:
             f"The logarithm of the density of {density.model.name!r} could not be simplified correctly. "
             "Declare it with log_density=, as a sum of terms."
         )
-
-
-def _require_last_branch(density: Density) -> None:
-    for pieces in density.log_density.atoms(sp.Piecewise):
-        if pieces.args[-1].cond is not sp.true:
-            raise DeclarationError(f"The last condition of a Piecewise in {density.model.name!r} must be True.")
 
 
 def _require_unit_mass(density: Density) -> None:

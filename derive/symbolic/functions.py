@@ -4,7 +4,7 @@ Differentiating a stable formula need not give a stable one: SymPy's second deri
 x = 40, where the truth is 4e-18. These rules keep every derivative a product of accurate factors.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import mpmath
@@ -202,3 +202,21 @@ class Beyond(Expectation):
 def plain(expression: sp.Expr) -> sp.Expr:
     """The same expression with every primitive written out."""
     return expression.replace(lambda e: isinstance(e, Primitive), lambda e: type(e).definition(*e.args))
+
+
+COMPILABLE = (Primitive, sp.exp, sp.log, sp.loggamma, sp.polygamma, sp.Piecewise)
+
+
+def uncompilable(calls: Iterable[sp.Expr], supported: tuple[type, ...] = COMPILABLE) -> list[str]:
+    """The names of the functions among these calls that a kernel cannot evaluate."""
+    return sorted({call.func.__name__ for call in calls if not (isinstance(call, supported) or call.is_number)})
+
+
+def has_open_pieces(expression: sp.Expr) -> bool:
+    """Whether the last condition of any Piecewise is other than True."""
+    return any(pieces.args[-1].cond is not sp.true for pieces in expression.atoms(sp.Piecewise))
+
+
+def exact_numbers(expression: sp.Basic) -> dict[sp.Expr, sp.Expr]:
+    """Each float as the fraction that was typed, so that terms can cancel."""
+    return {number: sp.Rational(repr(float(number))) for number in expression.atoms(sp.Float)}

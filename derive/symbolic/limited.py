@@ -211,7 +211,11 @@ class LimitedExpectations(Expectations):
     def _arguments(self, under: Callable[[sp.Expr], sp.Expr], *number: int) -> list[sp.Expr]:
         density = self.density
         unused = {density.column(Side), density.limits.get("event"), density.limits.get("until")}
-        return [*(sp.S.Zero if s in unused else under(s) for s in density.law), *number, *[CENSORING_LAW] * density.is_random]
+        return [
+            *(sp.S.Zero if s in unused else under(s) for s in density.law),
+            *number,
+            *[CENSORING_LAW] * density.is_random,
+        ]
 
     def _at_limit(self, side: int, quantity: Quantity, under: Callable[[sp.Expr], sp.Expr]) -> sp.Expr:
         """The part of a mean that comes from the rows censored on one side."""
@@ -288,17 +292,10 @@ def limited_structure(density: Limited, whole: Structure) -> Structure:
         density.log_seen != 0 and levels_off(density, complete.log_density - density.log_seen)
     )
     return Structure(
-        tuple(ends),
-        is_flat,
-        None,
-        False,
-        False,
-        None,
-        None,
-        None,
-        None,
-        whole.roughness,
-        whole.has_several_modes,
-        True,
-        is_flat,
+        certain_ends=tuple(ends),
+        levels_off=is_flat,
+        roughness=whole.roughness,
+        has_several_modes=whole.has_several_modes,
+        is_limited=True,
+        may_be_infinite=is_flat,
     )

@@ -7,12 +7,12 @@ proposes is kept only if it passes a numerical check.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import combinations_with_replacement
 
 import numpy as np
 import sympy as sp
 
 from ...runtime.errors import DeclarationError
+from .calculus import with_derivatives
 from .density import Density, constrain, require_known_functions, unconstrain
 from .expectation import Expectations
 from .functions import plain
@@ -40,12 +40,12 @@ def row_functions(expectations: Expectations, structure: Structure) -> dict[str,
         return functions
     found, symbols = directions(expectations), [channel.symbol for channel in density.channels]
     if found.source != "covariance":
-        functions["sample_slope"] = _derivatives(sample_slope(density), symbols)
+        functions["sample_slope"] = with_derivatives(sample_slope(density), symbols)
     if found.speeds:
         functions["directions"] = {f"d{a}": speed for a, speed in found.speeds.items()}
     if found.source == "numerical":
         # The draw takes every real value, so it comes in the predictor's plug-in, which is free here.
-        law = _derivatives(density.draw_log_density, symbols, second=False)
+        law = with_derivatives(density.draw_log_density, symbols, second=False)
         law["slope"] = density.draw_log_density.diff(density.draw)
         law["curvature"] = law["slope"].diff(density.draw)
         functions["draw_law"] = {key: e.xreplace({density.draw: density.channels[0].plug_in}) for key, e in law.items()}
@@ -88,13 +88,6 @@ def _is_linear_family(density: Density) -> bool:
         return False
     bend = density.log_density.diff(density.y).diff(density.y)
     return all(_balances(density, bend.diff(channel.symbol)) for channel in density.channels)
-
-
-def _derivatives(value: sp.Expr, symbols: list[sp.Symbol], second: bool = True) -> dict[str, sp.Expr]:
-    first = [value.diff(symbol) for symbol in symbols]
-    pairs = combinations_with_replacement(range(len(symbols)), 2) if second else ()
-    slopes = {f"d{a}": slope for a, slope in enumerate(first)}
-    return {"value": value} | slopes | {f"d{a},{b}": first[a].diff(symbols[b]) for a, b in pairs}
 
 
 def _score_covariances(density: Density) -> dict[str, sp.Expr]:

@@ -13,18 +13,23 @@ from .expectation import Expectations
 from .functions import Expectation, Total, choose, plain
 from .kinks import joins, roughness
 
+PHI = sp.Symbol("phi", real=True)
+INDEX, INDEX0 = sp.symbols("xb xb0", real=True)  # x'beta + offset, at the parameters and at the plug-in
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, kw_only=True)
 class Structure:
-    certain_ends: tuple[str, ...]  # the ends of the support that an infinite effect makes certain
-    levels_off: bool  # an infinite effect leaves every response possible, so a constant weight has no integral
-    zse_solution: sp.Expr | None  # the effect in terms of the ZSE parameter, where there is a closed form
-    zse_is_shift: bool  # the two differ by a constant, so the integrated likelihood needs no plug-in
-    is_group_effect: bool  # the effect is a location or a scale of the response
-    invariant_weight: sp.Expr | None  # on the effects, if they are a group's: one that shifts and scales the response
-    canonical_slope: sp.Expr | None  # a, if the response is a count and enters with the predictor only as a eta y
-    curvature_rate: sp.Expr | None  # c, if the curvature in the predictor is proportional to exp(c eta)
-    informative_range: tuple[float, float] | None  # for a bounded count: where a row tells most, and the scale there
+    """Each default says that the density has no such structure."""
+
+    certain_ends: tuple[str, ...] = ()  # the ends of the support that an infinite effect makes certain
+    levels_off: bool = False  # an infinite effect leaves every response possible, so a constant weight has no integral
+    zse_solution: sp.Expr | None = None  # the effect in terms of the ZSE parameter, where there is a closed form
+    zse_is_shift: bool = False  # the two differ by a constant, so the integrated likelihood needs no plug-in
+    is_group_effect: bool = False  # the effect is a location or a scale of the response
+    invariant_weight: sp.Expr | None = None  # on the effects, if they shift and scale the response
+    canonical_slope: sp.Expr | None = None  # a, if a count enters with the predictor only as a eta y
+    curvature_rate: sp.Expr | None = None  # c, if the curvature in the predictor is proportional to exp(c eta)
+    informative_range: tuple[float, float] | None = None  # where a bounded count tells most, and the scale there
     roughness: str | None = None  # "bent" or "kinked", if the curvature or the slope jumps as a channel moves
     has_several_modes: bool = False  # whether a stratum's likelihood can
     is_limited: bool = False  # by censoring or truncation
@@ -53,7 +58,7 @@ def analyse(density: Density, expectations: Expectations) -> Structure:
     if not density.is_single_index:
         ends = tuple(_certain_ends(density)) if density.channels[0] in density.effects else ()
         invariant = sp.S.One if _are_location_and_scale(density) else None
-        return Structure(ends, False, None, False, False, invariant, None, None, None)
+        return Structure(certain_ends=ends, invariant_weight=invariant)
     solution = None if density.lag else _solve_zse(density, expectations.zse_term)
     speed = _group_speed(density)
     is_group_effect = speed is not None and speed.is_number
@@ -64,17 +69,17 @@ def analyse(density: Density, expectations: Expectations) -> Structure:
             "That can be fitted only where the predictor shifts the response or its logarithm."
         )
     return Structure(
-        tuple(_certain_ends(density)),
-        levels_off(density, density.log_density),
-        solution,
-        is_shift,
-        is_group_effect,
-        None if speed is None else sp.S.One if is_group_effect else density.probes.sign(speed) / speed,
-        None if density.lag else _canonical_slope(density, expectations),
-        _curvature_rate(density),
-        _informative_range(density, expectations),
-        rough,
-        _has_several_modes(density, expectations),
+        certain_ends=tuple(_certain_ends(density)),
+        levels_off=levels_off(density, density.log_density),
+        zse_solution=solution,
+        zse_is_shift=is_shift,
+        is_group_effect=is_group_effect,
+        invariant_weight=None if speed is None else sp.S.One if is_group_effect else density.probes.sign(speed) / speed,
+        canonical_slope=None if density.lag else _canonical_slope(density, expectations),
+        curvature_rate=_curvature_rate(density),
+        informative_range=_informative_range(density, expectations),
+        roughness=rough,
+        has_several_modes=_has_several_modes(density, expectations),
         may_be_infinite=is_highest_far_out(density, density.log_density),
     )
 
@@ -93,10 +98,6 @@ def _has_several_modes(density: Density, expectations: Expectations) -> bool:
         if slopes.size > 2 and slopes[0] > 0 > slopes[-1] and (np.diff(slopes) > 1e-3 * np.abs(slopes).max()).any():
             return True
     return False
-
-
-PHI = sp.Symbol("phi", real=True)
-INDEX, INDEX0 = sp.symbols("xb xb0", real=True)  # x'beta + offset, at the parameters and at the plug-in
 
 
 def _far_out(density: Density, log_density: sp.Expr) -> list[list[tuple[float, float]]]:
@@ -124,7 +125,9 @@ def levels_off(density: Density, log_density: sp.Expr) -> bool:
 def is_highest_far_out(density: Density, log_density: sp.Expr) -> bool:
     """Whether some response is likeliest where the likelihood has levelled off, though it is not certain there."""
     ends = [(n, near, far) for side in _far_out(density, log_density) for n, (near, far) in enumerate(side)]
-    levels = [(n, far) for n, near, far in ends if abs(far - near) < 1e-6 and not (density.support.integer and far > -1e-6)]
+    levels = [
+        (n, far) for n, near, far in ends if abs(far - near) < 1e-6 and not (density.support.integer and far > -1e-6)
+    ]
     if not levels:
         return False
     heights = np.nanmax([density.probes.values(log_density, {density.eta: sp.S(eta)}) for eta in range(-8, 9)], axis=0)
