@@ -16,7 +16,19 @@ from scipy import optimize, special, stats
 from typer.testing import CliRunner
 
 from stratalik.cli.main import app
-from stratalik.derive import Column, Effect, Model, Parameter, Predictor, Response, Statistic, build, check, load_model
+from stratalik.derive import (
+    Column,
+    Effect,
+    Model,
+    Parameter,
+    Predictor,
+    Response,
+    Statistic,
+    build,
+    check,
+    load_model,
+    show,
+)
 from stratalik.generated import binomial, meta_normal, normal
 from stratalik.runtime import DataError, DeclarationError, IdentificationError, OptionError
 from stratalik.runtime.results import load_fit
@@ -239,6 +251,10 @@ def test_the_forest_of_a_meta_analysis():
     labels = [label.get_text() for label in fit.plot_forest().get_yticklabels()]
     assert labels == [*data.study, "Pooled", "New study"]
     assert len(meta_normal.fit(FORMULA, data).plot_forest(ratios=True).patches) == len(data)
+
+
+def test_the_derivation_prints_as_latex():
+    assert r"\paragraph{The statistic var}" in show(load_model(ROOT / "models/meta_normal.py"), latex=True)
 
 
 def test_the_command(tmp_path):

@@ -28,9 +28,14 @@ class Primitive(sp.Function):
         return rf"\operatorname{{{name}}}{power}\left({', '.join(map(printer._print, self.args))}\right)"
 
 
+def _unless_undefined(_: type, *arguments: sp.Expr) -> sp.Expr | None:
+    """SymPy tries out values as it prints, and fails on a function of NaN that claims a sign."""
+    return sp.nan if sp.nan in arguments else None
+
+
 def _primitive(name: str, definition: Callable[..., Any], slopes: Callable[..., Any], **facts: bool) -> Any:
     members = {"definition": staticmethod(definition), "slopes": staticmethod(slopes), "__module__": __name__}
-    return type(name, (Primitive,), members | facts)
+    return type(name, (Primitive,), members | facts | {"eval": classmethod(_unless_undefined)})
 
 
 def _normal_cdf(u: sp.Expr) -> sp.Expr:
