@@ -42,14 +42,15 @@ def times(strata, seed=0):
 
 
 def projected_score(rows, psi, law, nodes, weight):
-    """From the definition. ``law(eta, common, row)`` gives log-likelihoods and measures: the row's, then every outcome's."""
+    """From the definition. ``law(eta, common, row)`` gives log-likelihoods and measures: its own, then all others'."""
     h, total, mass = 1e-3, 0.0, 0.0
     for effect in nodes:
         own, grams = [], []
         for row in rows.assign(x=rows.x - rows.x.mean()).itertuples():
-            ell = lambda shift=0.0, common=psi[1], row=row, effect=effect: law(
-                effect + psi[0] * row.x + shift, common, row
-            )[0]  # noqa: E731
+
+            def ell(shift=0.0, common=psi[1], row=row, effect=effect):
+                return law(effect + psi[0] * row.x + shift, common, row)[0]
+
             s = (ell(h) - ell(-h)) / (2 * h)
             v = (ell(h) - 2 * ell() + ell(-h)) / h**2 + s**2
             parts = np.array([s, v, row.x * s, (ell(0, psi[1] + 1e-5) - ell(0, psi[1] - 1e-5)) / 2e-5])

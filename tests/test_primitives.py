@@ -97,9 +97,9 @@ def test_incomplete_gamma(order):
     for side, tail in enumerate((_lower_tail, _upper_tail)):
 
         def reference(a, u, side=side):
-            curve = lambda a, u: mp.log(
-                mp.gammainc(a, *((mp.exp(u), mp.inf) if side else (0, mp.exp(u))), regularized=True)
-            )  # noqa: E731
+            def curve(a, u):
+                return mp.log(mp.gammainc(a, *((mp.exp(u), mp.inf) if side else (0, mp.exp(u))), regularized=True))
+
             return mp.diff(curve, (a, u), (order, 0) if order < 5 else (0, 1), h=mp.mpf(10) ** -12)
 
         assert_allclose(vectorised(tail, 3)(shapes, logs, order), exact(reference, shapes, logs), rtol=1e-8, atol=1e-14)
