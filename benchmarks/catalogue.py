@@ -60,7 +60,10 @@ CASES = {
     "multinomial_logit": ({"second": -SLOPE}, multinomial),
     "poisson": ({}, lambda e, r, _: r.poisson(np.exp(e))),
     "negbin": ({"size": 2.0}, lambda e, r, _: r.poisson(np.exp(e + 0.5) * r.gamma(2.0, 0.5, e.size))),
-    "zero_inflated_poisson": ({"inflation": -1.0}, lambda e, r, _: r.poisson(np.exp(e + 1)) * (r.random(e.size) > expit(-1))),
+    "zero_inflated_poisson": (
+        {"inflation": -1.0},
+        lambda e, r, _: r.poisson(np.exp(e + 1)) * (r.random(e.size) > expit(-1)),
+    ),
     "normal": ({"sigma": 1.0}, lambda e, r, _: r.normal(e)),
     "heteroscedastic_normal": ({}, lambda e, r, _: r.normal(e, r.lognormal(0, 0.5, STRATA).repeat(ROWS))),
     "student": ({"df": 3.0, "sigma": 1.0}, lambda e, r, _: e + r.standard_t(3, e.size)),
@@ -89,13 +92,19 @@ def sample(draw, rng):
 
 def rows_for(case, replications):
     name, _, setting = case.partition(",")
-    module, (others, draw), rng = importlib.import_module(f"stratalik.generated.{name}"), CASES[case], np.random.default_rng(0)
+    module, (others, draw), rng = (
+        importlib.import_module(f"stratalik.generated.{name}"),
+        CASES[case],
+        np.random.default_rng(0),
+    )
     truth, found, failures = np.array([SLOPE, *others.values()]), {"auto": [], "profile": []}, 0
     for replication in range(replications):
         data = sample(draw, rng)
         for method in ["auto", "profile"][: 1 + (replication < 100)]:  # its bias is plain from fewer
             try:
-                fit = module.fit("y ~ x | id", data, method=method, threads=1, **{"time": "t"} if "rho" in others else {})
+                fit = module.fit(
+                    "y ~ x | id", data, method=method, threads=1, **{"time": "t"} if "rho" in others else {}
+                )
             except StratalikError:
                 failures += method == "auto"
                 continue
@@ -117,6 +126,8 @@ if __name__ == "__main__":
     parser.add_argument("--replications", type=int, default=500)
     parser.add_argument("cases", nargs="*", default=list(CASES))
     options = parser.parse_args()
-    print("| Model | Default | Parameter | Bias, % | Coverage, % | Bias of maximum likelihood, % |\n|---|---|---|---:|---:|---:|")
+    print(
+        "| Model | Default | Parameter | Bias, % | Coverage, % | Bias of maximum likelihood, % |\n|---|---|---|---:|---:|---:|"
+    )
     for case in options.cases:
         print(*rows_for(case, options.replications), sep="\n", flush=True)

@@ -92,6 +92,14 @@ def test_the_integral_is_split_at_kinks(unit, fitter):
         fitter("laplace").fit(FORMULA, data, method="profile")
 
 
+def test_a_mixture_is_drawn_and_averaged_over_both_its_modes(fitter):
+    rows = pd.DataFrame({"x": np.zeros(20_000)})
+    drawn = fitter("two_normals").simulate("y ~ 1", rows, {"Intercept": 1.0, "share": 0.3}, seed=0)
+    assert stats.kstest(drawn, lambda y: 0.3 * stats.norm.cdf(y, 1) + 0.7 * stats.norm.cdf(y, 41)).pvalue > 0.01
+    fit = fitter("two_normals").fit("y ~ 1", rows.assign(y=drawn))
+    assert fit.predict()[0] == pytest.approx(fit.params["Intercept"] + 40 * (1 - fit.params["share"]), rel=1e-7)
+
+
 def test_zero_inflation_is_recovered_where_maximum_likelihood_misses_it():
     rng, ids = np.random.default_rng(0), np.arange(16_000) // 4
     x = rng.normal(size=ids.size)

@@ -219,11 +219,20 @@ class Expectations:
         score = self.score(log_density)
         if density.outcomes or score.has(sp.Piecewise, choose):
             return None
+        if not self._may_separate(score.diff(y)):
+            return None
         slope, statistic_slope = _factored(score.diff(y)).as_independent(y, as_Add=False)
         if slope == 0 or statistic_slope.free_symbols - {y}:
             return None
         origin = sp.S.Zero if statistic_slope == 1 else constrain(sp.S.Zero, density.support).subs(expit(0), sp.S.Half)
         return Family(self._tidy(slope), self._tidy(-_factored(score).subs(y, origin) / slope), statistic_slope, origin)
+
+    def _may_separate(self, expression: sp.Expr) -> bool:
+        """Whether it can be a function of y times one of the rest. Trying to factor one that is not can take minutes."""
+        probes, y = self.density.probes, self.density.y
+        fixed = {symbol: sp.Float(value) for symbol, value in probes.points[0].items()}
+        own, at_y, at_rest = (np.array(probes.values(expression, moves)) for moves in (None, {y: fixed.pop(y)}, fixed))
+        return not (np.abs(own * own[0] - at_y * at_rest) > 1e-8 * np.abs(own * own[0])).any()
 
     def _from_moments(self, quantity: sp.Expr, law: Quantity = lambda moment: moment) -> sp.Expr | None:
         """The mean of a polynomial in the family's statistic, or None for anything else."""

@@ -95,7 +95,9 @@ class Stabiliser:
 
     def _log_sum(self, e: sp.Expr) -> sp.Expr:
         if choices := [factor for term in e.args for factor in sp.Mul.make_args(term) if isinstance(factor, choose)]:
-            return self.log(choose(choices[0].args[0], *(e.xreplace({choices[0]: side}) for side in choices[0].args[1:])))
+            return self.log(
+                choose(choices[0].args[0], *(e.xreplace({choices[0]: side}) for side in choices[0].args[1:]))
+            )
         if not (simpler := _complement(e)).is_Add:
             return self.log(simpler)
         if any(_is_exponential_divisor(factor) for term in e.args for factor in sp.Mul.make_args(term)):
@@ -220,7 +222,9 @@ def _cancel(e: sp.Expr) -> sp.Expr:
     for top in sorted(e.atoms(sp.loggamma), key=sp.default_sort_key):
         for bottom in sorted(e.atoms(sp.loggamma), key=sp.default_sort_key):
             a, b = bottom.args[0], top.args[0] - bottom.args[0]
-            if {top, -bottom} <= set(sp.Add.make_args(e)) and (b.is_Symbol or (b.is_positive and not b.free_symbols & a.free_symbols)):
+            if {top, -bottom} <= set(sp.Add.make_args(e)) and (
+                b.is_Symbol or (b.is_positive and not b.free_symbols & a.free_symbols)
+            ):
                 e = e - top + bottom + loggamma_step(a, b)
     return e
 

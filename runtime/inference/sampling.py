@@ -106,7 +106,9 @@ def _metropolis(
         current, height = mode[0], np.nan_to_num(ratio(mode[0]), nan=-np.inf)
         for _ in range(_STEPS * len(mode)):
             jump = np.tan(np.pi * rng.random(current.size))
-            proposal = (mode + scale * jump)[(0,) if len(mode) == 1 else (rng.integers(len(mode), size=jump.size), np.arange(jump.size))]
+            proposal = (mode + scale * jump)[
+                (0,) if len(mode) == 1 else (rng.integers(len(mode), size=jump.size), np.arange(jump.size))
+            ]
             proposed = ratio(proposal)
             accepted = (proposed - height > -rng.standard_exponential(jump.size)) & (proposed < np.inf)
             current, height = np.where(accepted, proposal, current), np.where(accepted, proposed, height)
