@@ -118,16 +118,18 @@ def rows_for(case, replications):
         misses = abs(bias[j]) > np.fmax(3.0, abs(uncorrected[j]) / 5) or coverage[j] < 92
         first = [f"`{name}`{',' * bool(setting)}{setting}", described.method + f", {failures} failed" * bool(failures)]
         cells = [f"`{parameter}`", f"{bias[j]:+.1f} ({error[j]:.1f})", f"{coverage[j]:.1f}" + " **miss**" * int(misses)]
-        yield f"| {' | '.join([*(['', ''] if j else first), *cells, f'{uncorrected[j]:+.1f}'.replace('+nan', 'none')])} |"
+        cells = [*(["", ""] if j else first), *cells, f"{uncorrected[j]:+.1f}".replace("+nan", "none")]
+        yield "| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |"
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--replications", type=int, default=500)
+    parser.add_argument("--replications", type=int, default=1000)
     parser.add_argument("cases", nargs="*", default=list(CASES))
     options = parser.parse_args()
     print(
-        "| Model | Default | Parameter | Bias, % | Coverage, % | Bias of maximum likelihood, % |\n|---|---|---|---:|---:|---:|"
+        "| Model | Default | Parameter | Bias, % | Coverage, % | Bias of maximum likelihood, % |"
+        "\n|---|---|---|---:|---:|---:|"
     )
     for case in options.cases:
         print(*rows_for(case, options.replications), sep="\n", flush=True)

@@ -21,7 +21,7 @@ def panel(law, sizes, seed=0):
 
 
 def marginal(data, log_density):
-    """The flat integral, on panels that are graded away from every row's residual; and the constant that makes it marginal."""
+    """The marginal likelihood: a flat integral, on panels that are graded away from every row's residual."""
     strata = [(rows.y.to_numpy(), rows.x.to_numpy()) for _, rows in data.groupby("id")]
     steps = np.r_[0, np.outer([-1, 1], 0.1 * 2.0 ** np.arange(32)).ravel()]
 

@@ -27,7 +27,7 @@ _PROSE = re.compile(r'""".*?"""|\{#.*?#\}|\{%.*?%\}|\{\{.*?\}\}', re.DOTALL)
 
 def render(module: Module, source: str, command: str) -> str:
     """The module's text. ``source`` and ``command`` go in its header."""
-    used = set(_IDENTIFIER.findall(_PROSE.sub("", module.body))) & set(kernels.__all__)
+    used = set(_IDENTIFIER.findall(re.sub(r'"[^"\n]*"', "", _PROSE.sub("", module.body)))) & set(kernels.__all__)
     names = "".join(f"    {name},\n" for name in sorted(used, key=lambda n: (not n.isupper(), n.islower(), n)))
     return (
         environment()

@@ -175,7 +175,7 @@ class Density:
 
     @cached_property
     def components(self) -> tuple[sp.Expr, ...]:
-        """The logs of a mixture's terms, as functions of the draw; or the one law. Each has one mode, but not their sum."""
+        """The logs of a mixture's terms, which have one mode each, as functions of the draw; or the one law."""
         for factor in (
             sp.Mul.make_args(self.written)
             if not self.model.is_log and self.upper.is_number and not self.outcomes

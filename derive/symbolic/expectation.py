@@ -219,7 +219,7 @@ class Expectations:
         score = self.score(log_density)
         if density.outcomes or score.has(sp.Piecewise, choose):
             return None
-        if not self._may_separate(score.diff(y)):
+        if len(density.components) > 1 or not self._may_separate(score.diff(y)):
             return None
         slope, statistic_slope = _factored(score.diff(y)).as_independent(y, as_Add=False)
         if slope == 0 or statistic_slope.free_symbols - {y}:
@@ -228,7 +228,7 @@ class Expectations:
         return Family(self._tidy(slope), self._tidy(-_factored(score).subs(y, origin) / slope), statistic_slope, origin)
 
     def _may_separate(self, expression: sp.Expr) -> bool:
-        """Whether it can be a function of y times one of the rest. Trying to factor one that is not can take minutes."""
+        """Whether it can be a function of y times one of the rest. Factoring one that is not can take minutes."""
         probes, y = self.density.probes, self.density.y
         fixed = {symbol: sp.Float(value) for symbol, value in probes.points[0].items()}
         own, at_y, at_rest = (np.array(probes.values(expression, moves)) for moves in (None, {y: fixed.pop(y)}, fixed))

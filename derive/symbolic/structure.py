@@ -88,6 +88,8 @@ def _has_several_modes(density: Density, expectations: Expectations) -> bool:
     """Whether a row that has a best predictor is somewhere convex in it. An exponential family is taken not to be."""
     if density.outcomes or expectations.family is not None:
         return False
+    if len(density.components) > 1:
+        return True
     grid = np.sinh(np.linspace(-3.4, 3.4, 400))
     curve = density.probes.on_arrays(density.log_density)
     for point in density.probes.points:

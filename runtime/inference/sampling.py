@@ -97,7 +97,7 @@ class Law:
 def _metropolis(
     target: Callable[[np.ndarray], np.ndarray], mode: np.ndarray, scale: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
-    """Independence Metropolis, with Cauchy proposals at each row's mode and scale, or at those of a component chosen at random."""
+    """Independence Metropolis, with Cauchy proposals at each row's mode and scale in a component chosen at random."""
 
     def ratio(draw: np.ndarray) -> np.ndarray:
         return target(draw) - np.log((scale / (scale**2 + (draw - mode) ** 2)).sum(axis=0))
