@@ -1,7 +1,9 @@
 """What is done for speed leaves the answers as they were, and the benchmark refuses answers that differ."""
 
+import gc
 import subprocess
 import sys
+import weakref
 
 import numpy as np
 import pandas as pd
@@ -39,6 +41,19 @@ def test_a_sandwich_summed_in_parts_is_the_whole_one():
     moves = by_id(centred.mul(data.y, axis=0)).sum().to_numpy() @ np.linalg.inv(information)
     leverage = np.einsum("ij,jk,ik->i", moves, np.linalg.inv(moves.T @ moves), moves)
     assert_allclose(fit.cov_params(), moves.T @ (moves / np.sqrt(1 - leverage)[:, None]), rtol=2e-5)
+
+
+@pytest.mark.parametrize("model", [probit, poisson])
+def test_a_fit_frees_its_rows_without_the_garbage_collector(model):
+    model.fit("y ~ x1 | id", data := panel(model.MODEL.name)).partial_effects()  # compiling collects
+    gc.disable()
+    try:
+        (fit := model.fit("y ~ x1 | id", data)).partial_effects()
+        rows = weakref.ref(fit._problem.design.parts[0].shard.rows)
+        del fit
+        assert rows() is None
+    finally:
+        gc.enable()
 
 
 def test_a_new_process_loads_its_kernels_without_the_compiler(tmp_path):

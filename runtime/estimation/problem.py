@@ -132,13 +132,15 @@ class Problem:
         varying = self.varying and self.varying.reweighted(weights)
         return replace(self, sample=replace(self.sample, weights=weights), design=design, varying=varying)
 
-    @cached_property
+    @property  # if it were cached, the two would refer to each other and their rows would outlive the fit
     def with_constant_strata(self) -> "Problem":
         """A weight that has a finite integral can use them."""
-        if self.varying is not None:
-            return self
+        return self if self.varying is not None else replace(self, design=self._whole_design, varying=self)
+
+    @cached_property
+    def _whole_design(self) -> Design:
         others = pack(self.sample, self.sample.thinned(~self.sample.is_informative, self.stride), self.design.threads)
-        return replace(self, design=self.design.joined(others), varying=self)
+        return self.design.joined(others)
 
     def with_shifts(self, shifts: Sequence[Shift]) -> "Problem":
         """Every stratum, with further predictors."""
@@ -162,8 +164,7 @@ class Problem:
     def forget_pilot(self) -> None:
         """Free its rows. It is packed again if it is wanted."""
         for problem in (self, self.varying or self):
-            if pilot := vars(problem).pop("pilot", None):
-                vars(pilot).pop("with_constant_strata", None)  # which refers back to it
+            vars(problem).pop("pilot", None)
 
     @cached_property
     def counts(self) -> int:
