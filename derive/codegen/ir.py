@@ -58,3 +58,4 @@ class Quadrature:
     routine: Routine
     kind: str  # over the "whole" law, the draws "between" the limits, or the limits that a draw may be "beyond"
     is_random: bool  # whether it takes the law of the right limits
+    is_rough: bool  # whether it takes the order of its rule

@@ -17,6 +17,7 @@ class Quadratures:
     def __init__(
         self, name: str, density: Density, roots: list[sp.Expr], definitions: Mapping[sp.Expr, sp.Expr]
     ) -> None:
+        self.name = name
         self.density, groups = density, dict[tuple[type, sp.Expr], list[sp.Expr]]()
         for mean in calls_reached(Expectation, roots, definitions):
             groups.setdefault((mean.func, mean.args[1]), []).append(mean)
@@ -53,7 +54,13 @@ class Quadratures:
         operands += [graph.lower(CENSORING_LAW)] if CENSORING_LAW in mean.args else []
         if mean.func is not Beyond and (self.density.upper == sp.oo or not self.density.support.integer):
             operands += self._reach(graph, mean)
+        if self._is_rough(mean):
+            operands.append(graph.add("call", "rule_order", graph.add("input", "point.spacing")))
         return graph.add("item", str(group.index(mean)), graph.add("call", name, *operands))
+
+    def _is_rough(self, mean: sp.Expr) -> bool:
+        """A projected score has mean zero whatever its expectations are, so they need be no finer than its own nodes."""
+        return self.name == "projected" and mean.func is Between and not self.density.support.integer
 
     def _reach(self, graph: Graph, mean: sp.Expr) -> list[Ref]:
         """Where the law lies. It is a call of its own, so that it runs only as often as what it depends on changes."""
@@ -83,5 +90,9 @@ class Quadratures:
             edges = self._edges(first)
             routine = lower(self.density, arguments, results | edges)
             kind = {Between: "between", Beyond: "beyond"}.get(first.func, "whole")
-            found.append(Quadrature(name, tuple(map(str, arguments)), routine, kind, CENSORING_LAW in first.args))
+            found.append(
+                Quadrature(
+                    name, tuple(map(str, arguments)), routine, kind, CENSORING_LAW in first.args, self._is_rough(first)
+                )
+            )
         return tuple(found)

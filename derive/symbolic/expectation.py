@@ -135,10 +135,26 @@ class Expectations:
                 ratio = one + one.diff(eta) * guarded_inverse(one)
             return Moments(with_score, tuple(ratio * moment for moment in with_score), ratio**2 * with_score[0])
 
+        if self.family is not None and not density.kinks and not sp.Tuple(*with_score).has(Expectation):
+            return self._family_moments(self.family)
+
         def second(ell: sp.Expr) -> sp.Expr:
             return ell.diff(eta).diff(eta) + ell.diff(eta) ** 2
 
         return Moments(with_score, self._with_each_score(second), self.of(lambda ell: second(ell) ** 2))
+
+    def _family_moments(self, family: Family) -> Moments:
+        """With r the family's slope's own rate of growth, v = s**2 + r s - w, and each cumulant of s gives the next."""
+        eta, with_score = self.density.eta, self.information
+        rates = [self._tidy(family.slope.diff(channel.symbol) / family.slope) for channel in self.density.channels]
+        w, r = with_score[0], rates[0]
+        third = w.diff(eta) - 2 * r * w
+        with_second = [
+            w.diff(channel.symbol) + r * cross - 2 * rate * w
+            for channel, cross, rate in zip(self.density.channels, with_score, rates, strict=True)
+        ]
+        variance = third.diff(eta) - r * third + 2 * w**2 + r**2 * w
+        return Moments(with_score, tuple(map(self._tidy, with_second)), self._tidy(variance))
 
     @cached_property
     def response_mean(self) -> sp.Expr | None:

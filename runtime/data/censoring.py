@@ -17,7 +17,7 @@ SIDE = "(side)"  # the supplied column, with these values
 LEFT, EXACT, RIGHT, INTERVAL = -1.0, 0.0, 1.0, 2.0
 
 NO_LIMITS = np.array([[np.inf, 1.0]])
-_GROUPS = 5  # of the censored rows, each of which stands for one limit in an expectation
+_GROUPS = 4  # of the censored rows, each of which stands for one limit in an expectation
 _MOST_SHARED = 20_000_000
 _ROUNDING = 2e-7  # of a limit that was stored in single precision
 

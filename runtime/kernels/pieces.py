@@ -1,6 +1,6 @@
 """Nodes for an integral whose integrand is smooth only between known points: limits of censoring, or kinks.
 
-Each piece takes a Gauss-Legendre rule in the u of ``nodes``, with as many nodes as its width needs in that lane.
+Each piece is cut into as many panels as its width needs in that lane, with a Gauss-Legendre rule in the u of ``nodes``.
 """
 
 from typing import NamedTuple
@@ -11,16 +11,16 @@ from ..simd.elementary import INF, exp
 from ..simd.jit import inline, subroutine
 from ..simd.lanes import Lanes, floor, largest, maximum, minimum, splat, where
 from ..simd.special import asinh
-from ..simd.tables import looked_up
 
-_LONGEST_RULE = 32
-_FEWEST = 3  # nodes in a piece, however short
+_WIDEST = 1.1  # panel, in u
+_HIGHEST_ORDER = 10  # the error is then about 1e-8
+_FINEST = 0.45  # the ``Point.spacing`` that asks for it
 
-# Row n has the rule with n nodes on (0, 1): the nodes, and after _LONGEST_RULE places their weights.
-_RULES = np.zeros((_LONGEST_RULE + 1, 2 * _LONGEST_RULE))
-for _n in range(1, _LONGEST_RULE + 1):
+# Row n has the rule with n nodes on (0, 1): the nodes, and then their weights.
+_RULES = np.zeros((_HIGHEST_ORDER + 1, 2, _HIGHEST_ORDER))
+for _n in range(1, _HIGHEST_ORDER + 1):
     _x, _w = np.polynomial.legendre.leggauss(_n)
-    _RULES[_n, :_n], _RULES[_n, _LONGEST_RULE : _LONGEST_RULE + _n] = (_x + 1) / 2, _w / 2
+    _RULES[_n, :, :_n] = (_x + 1) / 2, _w / 2
 
 
 class Piece(NamedTuple):
@@ -28,31 +28,34 @@ class Piece(NamedTuple):
     scale: Lanes
     first: Lanes  # u at the lower end
     width: Lanes  # of each panel, in u
-    order: Lanes  # nodes in a panel
-    counts: Lanes  # in them all
-    nodes: int  # the most of those
+    panels: Lanes
+    order: int  # nodes in a panel
+    nodes: int  # in the lane with the most panels
+
+
+@inline
+def rule_order(spacing: float) -> int:
+    return min(max(int(_HIGHEST_ORDER * (_FINEST / spacing) ** 3.2 + 0.5), 3), _HIGHEST_ORDER)
 
 
 @subroutine
-def place_piece(centre: Lanes, scale: Lanes, low: Lanes, high: Lanes, density: float) -> Piece:
-    """Nodes from low to high, about ``density`` for each unit of u. A lane where they are not in order has no width."""
-    first = asinh((low - centre) / scale)
-    span = maximum(asinh((high - centre) / scale) - first, 0.0)
-    counts = where((span > 0.0) & (span < INF), floor(span * density) + (_FEWEST + 1), 0.0)
-    panels = maximum(-floor(counts * (-1.0 / _LONGEST_RULE)), 1.0)
-    order = -floor(-counts / panels)
-    return Piece(centre, scale, first, span / panels, order, order * panels, int(largest(order * panels)))
+def place_piece(centre: Lanes, scale: Lanes, low: Lanes, high: Lanes, order: int) -> Piece:
+    """Nodes from low to high. A lane where those are not in order has none."""
+    inverse = 1.0 / scale
+    first = asinh((low - centre) * inverse)
+    span = asinh((high - centre) * inverse) - first
+    panels = where((span > 0.0) & (span < INF), floor(span * (1.0 / _WIDEST)) + 1.0, 0.0)
+    return Piece(centre, scale, first, span / maximum(panels, 1.0), panels, order, order * int(largest(panels)))
 
 
 @inline
 def piece_node(piece: Piece, node: int) -> tuple[Lanes, Lanes]:
-    """A node and its weight. A lane that has had all its own stays at the last, with no weight."""
-    number = maximum(minimum(piece.counts - 1.0, node), 0.0)
-    panel = floor((number + 0.5) * (1.0 / maximum(piece.order, 1.0)))
-    entry = number + (2 * _LONGEST_RULE - panel) * piece.order
-    up = exp(piece.first + (panel + looked_up(_RULES, entry)) * piece.width)
+    """A node and its weight. A lane that has had all its own repeats its last panel, with no weight."""
+    panel, place = node // piece.order, node % piece.order
+    start = maximum(minimum(piece.panels - 1.0, panel), 0.0)
+    up = exp(piece.first + (start + _RULES[piece.order, 0, place]) * piece.width)
     down, half = 1.0 / up, 0.5 * piece.scale
-    weight = where(piece.counts > node, looked_up(_RULES, entry + _LONGEST_RULE), 0.0)
+    weight = where(piece.panels > panel, _RULES[piece.order, 1, place], 0.0)
     return piece.centre + half * (up - down), half * (up + down) * piece.width * weight
 
 
@@ -91,13 +94,13 @@ class Walk(NamedTuple):
 
 @inline
 def start_walk(mode: Lanes, sd: Lanes, left: Lanes, right: Lanes) -> Walk:
-    piece = place_piece(mode, piece_scale(sd, left, right), mode, mode, 0.0)
+    piece = place_piece(mode, piece_scale(sd, left, right), mode, mode, _HIGHEST_ORDER)
     return Walk(mode, piece, 0, 0, mode - left, mode + right, splat(0.0))
 
 
 @inline
-def walk_to(walk: Walk, end: Lanes, spacing: float) -> Walk:
-    piece = place_piece(walk.mode, walk.piece.scale, walk.end, end, 5.0 / spacing)
+def walk_to(walk: Walk, end: Lanes) -> Walk:
+    piece = place_piece(walk.mode, walk.piece.scale, walk.end, end, _HIGHEST_ORDER)
     return Walk(walk.mode, piece, 0, piece.nodes, end, walk.top, walk.mass)
 
 

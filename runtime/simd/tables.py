@@ -9,7 +9,6 @@ import operator
 from typing import Any, TypeAlias
 
 import numpy as np
-from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
@@ -76,21 +75,6 @@ def fixed(typing_context: Any, array: Any, row: Any, column: Any) -> Any:
         return entry
 
     return array.dtype(array, types.intp, types.intp), emit
-
-
-@intrinsic
-def looked_up(typing_context: Any, array: Any, places: Any) -> Any:
-    """For each lane, the entry of a C-ordered array of floats at that lane's flat index."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        data, found = context.make_array(array)(context, builder, values[0]).data, values[1]
-        whole = builder.fptosi(found, ir.VectorType(ir.IntType(32), LANES))
-        for lane in map(ir.IntType(32), range(LANES)):
-            entry = builder.load(builder.gep(data, [builder.extract_element(whole, lane)]))
-            found = builder.insert_element(found, entry, lane)
-        return found
-
-    return lanes(array, lanes), emit
 
 
 def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
