@@ -55,5 +55,7 @@ def _fitted(problem: Problem, psi: np.ndarray) -> Evaluation:
         start = _fitted(problem.pilot, psi).weight
         return UnderFittedWeight(problem, "integrated_tied", weight=start).checked(psi, draft=True)
     profile = None if is_bounded else Objective(problem.varying or problem, "profile").checked(psi)
-    objective = UnderFittedWeight(problem, "integrated_tied", weight=first_weight(problem, profile, psi))
+    # Only the integrals matter here. The flat kernel has them with no expectation, which may need quadrature.
+    name = "flat" if problem.kernel("flat") and not problem.kernel("flat_exact") else "integrated_tied"
+    objective = UnderFittedWeight(problem, name, weight=first_weight(problem, profile, psi))
     return objective.settled(psi, 1e-3, draft=problem.pilot is not None or problem.stride > 1)  # its errors average out
