@@ -45,6 +45,13 @@ def autoregression(eta, rng, stationary):
     return {"y": y.ravel(), "before": first}
 
 
+def studies(x, rng):
+    """One row for each stratum, which sums up its own four."""
+    variance = rng.lognormal(-0.5, 0.5, x.size)
+    y = np.where(np.arange(x.size) % ROWS, np.nan, rng.normal(SLOPE * x, np.sqrt(1 + variance)))
+    return {"y": y, "var": variance * rng.chisquare(ROWS - 1, x.size) / (ROWS - 1), "df": ROWS - 1}
+
+
 def share(eta, rng):
     return np.clip(rng.beta(10 * expit(eta), 10 * expit(-eta)), 1e-300, 1 - 1e-16)
 
@@ -76,6 +83,7 @@ CASES = {
     "weibull": ({"shape": 1.5}, lambda e, r, _: np.exp(e) * r.weibull(1.5, e.size)),
     "weibull, known limits": ({"shape": 1.5}, lambda e, r, _: censored(np.exp(e) * r.weibull(1.5, e.size), r, True)),
     "weibull, random limits": ({"shape": 1.5}, lambda e, r, _: censored(np.exp(e) * r.weibull(1.5, e.size), r)),
+    "meta_normal": ({"tau2": 1.0}, lambda _, r, x: studies(x, r)),
     "ar1": ({"rho": 0.5, "sigma": 1.0}, lambda e, r, _: autoregression(e, r, False)),
     "ar1_stationary": ({"rho": 0.5, "sigma": 1.0}, lambda e, r, _: autoregression(e, r, True)),
 }
@@ -103,7 +111,7 @@ def rows_for(case, replications):
         for method in ["auto", "profile"][: 1 + (replication < 100)]:  # its bias is plain from fewer
             try:
                 fit = module.fit(
-                    "y ~ x | id", data, method=method, threads=1, **{"time": "t"} if "rho" in others else {}
+                    "y ~ 0 + x | id", data, method=method, threads=1, **{"time": "t"} if "rho" in others else {}
                 )
             except StratalikError:
                 failures += method == "auto"

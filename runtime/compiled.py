@@ -80,6 +80,7 @@ class CompiledModel:
     complete: "CompiledModel | None" = None  # the same model without those
     may_be_infinite: bool = False  # whether an effect can be, in a stratum whose responses are not constant
     further_components: int = 0  # of a mixture, which ``locate_response`` finds one at a time
+    has_several_modes: bool = False  # whether a stratum's likelihood can
     roughness: str | None = None  # "bent" or "kinked", if the log-density's curvature or slope jumps
     statistic: Statistic | None = None
 

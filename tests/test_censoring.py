@@ -152,6 +152,12 @@ def test_with_nothing_censored_there_is_a_marginal_likelihood():
     assert_allclose(distant.params, fits[0].params, rtol=0.01)
 
 
+def test_a_distant_origin_censors_no_more_rows():
+    data = amounts(300)
+    moved = tobit.fit(FORMULA, data.assign(y=data.y + 1e6, upper=data.upper + 1e6), columns={"lower": 1e6})
+    assert_allclose(moved.params, tobit.fit(FORMULA, data).params, rtol=1e-4)
+
+
 def test_the_tobit_mean_is_that_of_the_recorded_response():
     data = amounts(30)
     fit = tobit.fit(FORMULA, data)
@@ -219,6 +225,12 @@ def test_a_count_that_is_truncated_and_censored(fitter):
             DataError,
             "above its limit of 0.5, in 'cap'",
         ),
+        (
+            lambda: tobit.fit(FORMULA, amounts(30).assign(y=lambda t: t.y + 1, upper=np.inf)),
+            DataError,
+            r"columns=\{'lower': 1.0\}",
+        ),
+        (lambda: weibull.fit(FORMULA, times(30).assign(limit=lambda t: t.y)), DataError, "leave the column out"),
         (lambda: tobit.fit(FORMULA, amounts(9), columns={"lower": 5}), DataError, "not above its left limit"),
         (lambda: tobit.fit(FORMULA, amounts(9), columns={"lower": [0]}), OptionError, "a column or a number"),
         (

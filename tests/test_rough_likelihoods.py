@@ -100,6 +100,20 @@ def test_a_mixture_is_drawn_and_averaged_over_both_its_modes(fitter):
     assert fit.predict()[0] == pytest.approx(fit.params["Intercept"] + 40 * (1 - fit.params["share"]), rel=1e-7)
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_student_does_not_start_from_a_degenerate_maximum(seed):
+    fit = student.fit(FORMULA, panel(stats.t(5), [3] * 50, seed))
+    assert abs(fit.params["x"] - 0.5) < 4 * fit.bse["x"]
+
+
+def test_a_covariate_of_the_inflation_is_not_credited_with_low_effects():
+    rng, ids = np.random.default_rng(0), np.arange(15_000) // 3
+    effect = rng.normal(size=5000)[ids]
+    x = rng.normal(size=ids.size) + 0.5 * effect
+    data = {"id": ids, "x": x, "y": rng.poisson(np.exp(effect + 0.5 * x)) * (rng.random(ids.size) > 0.27)}
+    assert zero_inflated_poisson.fit(FORMULA, data, formulas={"inflation": "~ x"}).pvalues["inflation:x"] > 0.01
+
+
 def test_zero_inflation_is_recovered_where_maximum_likelihood_misses_it():
     rng, ids = np.random.default_rng(0), np.arange(16_000) // 4
     x = rng.normal(size=ids.size)

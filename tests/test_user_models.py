@@ -88,5 +88,5 @@ def test_a_divergent_integral_is_recognised_from_the_model(fitter):
     with pytest.raises(OptionError, match="levels off"):
         module.fit(FORMULA, data, method="integrated")
     fit = module.fit(FORMULA, data)
-    assert fit.method == "modified"
+    assert fit.method == "projected"
     assert (abs(fit.params - [0.7, -0.4, 9.0]) < 3 * fit.bse).all()

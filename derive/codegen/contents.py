@@ -117,6 +117,7 @@ def _contents(derivation: Derivation) -> dict[str, Any]:
             "defaults": {column.name: column.default for column in declared if column.default is not None},
             "limits": {part: column.name for part, column in model.limits.items()} if structure.is_limited else {},
             "further_components": len(density.components) - 1,
+            "has_several_modes": structure.has_several_modes,
             "roughness": structure.roughness,
             "may_be_infinite": structure.may_be_infinite,
         },

@@ -19,6 +19,7 @@ LEFT, EXACT, RIGHT, INTERVAL = -1.0, 0.0, 1.0, 2.0
 NO_LIMITS = np.array([[np.inf, 1.0]])
 _GROUPS = 4  # of the censored rows, each of which stands for one limit in an expectation
 _MOST_SHARED = 20_000_000
+_FEW = 5  # rows, which may fall into a pattern by chance
 _ROUNDING = 2e-7  # of a limit that was stored in single precision
 
 Columns = Mapping[str, np.ndarray]
@@ -50,8 +51,10 @@ def sides(
                 f"{words} of {columns[name][row]:.10g}, {source}."
             )
 
-    for end in (left, right):
-        y = np.where(np.isfinite(end) & (np.abs(y - end) <= _ROUNDING * np.abs(end)), end, y)
+    with np.errstate(over="ignore", invalid="ignore"):
+        for end, outward in ((left, -1.0), (right, 1.0)):
+            is_past = (outward * (y - end) > 0) & (np.abs(y - end) <= _ROUNDING * np.abs(end))
+            y = np.where(np.isfinite(end) & (is_past | (y == np.float32(end).astype(float))), end, y)
     is_inside = (y > model.response.lower - model.response.integer) & (y < model.response.upper)
     if "left" in model.limits and "right" in model.limits:
         refuse(np.asarray(left >= right), "left", "and its right limit is not above its left limit")
@@ -71,7 +74,42 @@ def sides(
     is_at = model.response.integer
     refuse(is_inside & ((y < above) | (is_at & (y == above))), "above", "not above its truncation")
     refuse(is_inside & ((y > below) | ((is_at | (side == RIGHT)) & (y == below))), "below", "not below its truncation")
+    if "event" in read and "right" in read:
+        _require_limits_of_events(y, side, np.asarray(right), read)
+    for part, end, code in (("left", left, LEFT), ("right", right, RIGHT)):
+        if part in model.limits and not (model.response.integer or read.keys() & {"event", "until"}):
+            _require_no_heap(y, np.asarray(end), side == code, code, model.limits[part], response)
     return y, side
+
+
+def _require_limits_of_events(y: np.ndarray, side: np.ndarray, right: np.ndarray, read: Mapping[str, str]) -> None:
+    """A column that has a limit only where it was reached would pass for proof that no event could have been censored."""
+    is_event = side == EXACT
+    counts = is_event.sum(), (is_event & (y < right) & (right < np.inf)).sum(), ((side == RIGHT) & (y == right)).sum()
+    events, limited, reached = pooled(counts)
+    if events >= _FEW and reached >= _FEW and not limited:
+        raise DataError(
+            f"Wherever {read['event']!r} is 1, {read['right']!r} is blank or the recorded time. It must be when the row "
+            "would have been censored. If that is not known, leave the column out."
+        )
+
+
+def _require_no_heap(
+    y: np.ndarray, end: np.ndarray, is_censored: np.ndarray, code: float, name: str, response: str
+) -> None:
+    """Responses heaped on their extreme, with none at the limit, were censored elsewhere: on another scale, perhaps."""
+    censored, limited, rows = pooled((is_censored.sum(), np.isfinite(end).any() * 1, y.size))
+    if censored or not limited:
+        return
+    extreme = pooled((code * y).max(initial=-np.inf), max)
+    next_most = pooled((code * y).max(initial=-np.inf, where=code * y < extreme), max)
+    heap, beside = pooled(((code * y == extreme).sum(), (code * y == next_most).sum()))
+    if heap >= max(_FEW, 0.02 * rows, 3 * beside):
+        value = float(code * extreme)
+        raise DataError(
+            f"{response!r} is never at its limit {name!r}, but is {value:.10g}, its most extreme value, in {heap:,} rows. If "
+            f"it is censored there, pass columns={{{name!r}: {value!r}}}. If it is not censored, make that limit infinite."
+        )
 
 
 def _shared(times: np.ndarray) -> np.ndarray:
@@ -207,4 +245,5 @@ class Censored:
                 " Limits on the right are taken to be independent of the responses, covariates and effects, with one "
                 "law for all rows, which is estimated by Kaplan-Meier."
             )
+        notes = notes or ["No row is censored."] * bool(self.model.limits.keys() - {"above", "below"})
         return notes + [f"{response} is truncated."] * bool(self.model.limits.keys() & {"above", "below"})

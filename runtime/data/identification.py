@@ -58,8 +58,9 @@ def require_information(sample: Sample) -> None:
             "After '|' name a column whose values repeat."
         )
     if not sample.repeated or (not sample.ends and sample.offset is None and _is_level(sample)):
+        cause = "is censored throughout, or has one row, in each" if sample.censored else "does not vary within any"
         raise IdentificationError(
-            f"No stratum of {strata.name!r} carries information: {sample.response!r} does not vary within any of them."
+            f"No stratum of {strata.name!r} carries information: {sample.response!r} {cause} of them."
         )
 
 

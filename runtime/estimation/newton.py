@@ -71,7 +71,8 @@ def solve(
     stalls = 0
     for _ in range(MOST_ITERATIONS):
         step = _newton_step(current, free, parameters.leading)
-        growth = step.variances / (previous or step).variances
+        with np.errstate(over="ignore"):
+            growth = step.variances / (previous or step).variances
         is_final = (not draft or tolerance == ROUGH) and current.unsettled <= 10 * tolerance
         if is_final and _has_converged(step, previous, growth, scale, tolerance):
             gain = step.decrement / 2

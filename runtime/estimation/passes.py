@@ -35,7 +35,7 @@ class Accuracy(NamedTuple):
 
 
 # A stratum's error is at worst about the square of the tolerance. Over many strata the errors average out.
-_FEW_STRATA = Accuracy(spacing=0.45, drop=23.0, tolerance=3e-4)
+_FEW_STRATA = Accuracy(spacing=0.45, drop=23.0, tolerance=1e-4)
 _MANY_STRATA = Accuracy(spacing=0.55, drop=19.0, tolerance=3e-3)
 _UNDER_MIXTURE = Accuracy(spacing=0.55, drop=14.0, tolerance=0.04)  # its own detail already keeps the nodes close
 _DRAFT = Accuracy(spacing=0.8, drop=11.0, tolerance=0.3)  # for steps taken far from the solution

@@ -62,12 +62,14 @@ def choose_method(problem: Problem, options: Options) -> tuple[str, str]:
         return "projected", f"{cause} leaves no conditional or marginal likelihood"
     if model.may_be_infinite:
         return "projected", "a stratum's effect can be infinite"
+    if confounds_weight(problem):
+        return "projected", "the model has no conditional or marginal likelihood"
     if is_sparse(problem):
         return "projected", f"{problem.sample.response} is constant in many strata, which biases a constant weight"
     if model.is_entangled:
         return "projected", "a parameter is not orthogonal to the effect, which biases a constant weight"
     if model.levels_off:
-        return "modified", "the integrated likelihood diverges for this model"
+        return "projected", "the integral over the effect diverges under a constant weight"
     return "integrated", "the model has no conditional or marginal likelihood"
 
 
@@ -126,6 +128,20 @@ def _require_smooth_enough(problem: Problem, method: str, options: Options) -> N
         raise OptionError(
             f"{cause} that method cannot fit it. Leave method, integration and weight_function at 'auto'."
         )
+
+
+def confounds_weight(problem: Problem) -> bool:
+    """Whether a further predictor of a count has covariates, whose means between strata would mislead a fitted weight.
+
+    It would put down to them the strata of zeros that come from low effects. A constant weight ignores those strata.
+    """
+    model, further = problem.model, problem.sample.further.values()
+    has_covariates = any(linear.span.stop - linear.span.start > (not linear.is_scale) for linear in further)
+    return (
+        has_covariates
+        and bool(model.certain_ends)
+        and not (model.is_bounded or model.limits or model.may_be_infinite or model.levels_off)
+    )
 
 
 def is_sparse(problem: Problem) -> bool:

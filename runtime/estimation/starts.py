@@ -59,9 +59,7 @@ def prepare(objective: Objective) -> tuple[Objective, np.ndarray, Evaluation | N
     The start solves a pilot problem if there is one, and otherwise comes from maximum likelihood.
     """
     problem, is_fitted = objective.problem, isinstance(objective, UnderFittedWeight)
-    is_plain = (
-        objective.name == ("pooled" if problem.model.effects else "profile") or problem.model.roughness == "kinked"
-    )
+    is_plain = objective.name == ("pooled" if problem.model.effects else "profile") or _is_own_start(objective)
     needs_range = is_fitted and not problem.model.is_bounded  # which must not depend on the strata that a pilot has
     if (pilot := problem.pilot) and not needs_range:
         with suppress(ConvergenceError):  # the pilot's strata may lack what the others determine
@@ -98,6 +96,12 @@ def _less_usual_bias(problem: Problem, start: np.ndarray, profile: Evaluation | 
     return start
 
 
+def _is_own_start(objective: Objective) -> bool:
+    """Whether maximum likelihood is no start for it. Newton cannot climb kinks, and heavy tails can take its scale to 0."""
+    model = objective.problem.model
+    return model.roughness == "kinked" or (model.has_several_modes and objective.name == "flat" and not model.effects)
+
+
 def first_weight(problem: Problem, profile: Evaluation | None, psi: np.ndarray) -> Weight:
     """Where fitting a weight begins. With cutpoints, it is stretched over them."""
     weight, categorical = even_weight(problem, profile), problem.sample.categorical
@@ -108,7 +112,7 @@ def _scaled_start(objective: Objective) -> np.ndarray:
     """Zero. But one of several parameters would bend to make up for another's scale, so some scales are tried."""
     problem = objective.problem
     start, supports = problem.origin, problem.parameters.supports
-    is_simple = len(problem.model.parameters) < 2 and not problem.model.roughness
+    is_simple = len(problem.model.parameters) < 2 and not _is_own_start(objective)
     if is_simple or not 0.0 < (spread := problem.sample.y.std()) < np.inf or 0.3 < spread < 3.0:
         return start
     positive = [j for j, support in enumerate(supports) if support.lower > -np.inf and support.upper == np.inf]

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import Any, cast
+from typing import Any, ClassVar, cast
 
 import numpy as np
 
@@ -39,6 +39,7 @@ class MixedModel(DependentModel):
     field: Covariance
     parameters: Mapping[str, Support]  # those of the conditional law, which follow the field's
     is_gaussian: bool  # whether that law is normal, on the response's scale without bounds
+    further_components: ClassVar[int] = 0  # as for a ``CompiledModel``
     curve: Callable[..., None]
     pair: Callable[..., None]
     locate_response: Callable[[np.ndarray], None]
