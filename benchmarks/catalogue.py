@@ -1,12 +1,14 @@
 """Bias and coverage of every stratified catalogue model under default settings, at 500 strata of 4 rows.
 
     python benchmarks/catalogue.py [--replications N] [CASE ...]
+    python benchmarks/catalogue.py --timed [CASE ...]    each default on 1,000,000 rows instead, beside the probit's
 
 The effects are skewed, and the covariate is correlated with them. Responses are drawn by NumPy, not by stratalik.
 """
 
 import argparse
 import importlib
+import time
 
 import numpy as np
 import pandas as pd
@@ -18,9 +20,9 @@ STRATA, ROWS, SLOPE = 500, 4, 0.5
 CUTS = {"cut[2]": 0.8, "cut[3]": 2.0}
 
 
-def censored(time, rng, known=False):
-    limit = rng.uniform(0, 5, time.size)
-    return {"y": np.minimum(time, limit)} | ({"limit": limit} if known else {"event": time < limit})
+def censored(drawn, rng, known=False):
+    limit = rng.uniform(0, 5, drawn.size)
+    return {"y": np.minimum(drawn, limit)} | ({"limit": limit} if known else {"event": drawn < limit})
 
 
 def ordered(latent):
@@ -130,11 +132,32 @@ def rows_for(case, replications):
         yield "| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |"
 
 
+def seconds(case):
+    """The lesser CPU time of two fits on one thread, with four more covariates."""
+    name, rng = case.partition(",")[0], np.random.default_rng(0)
+    module, data = importlib.import_module(f"stratalik.generated.{name}"), sample(CASES[case][1], rng)
+    data, times = data.assign(**{f"z{j}": rng.normal(size=len(data)) for j in range(4)}), []
+    for _ in range(2):
+        start = time.process_time()
+        module.fit(
+            "y ~ 0 + x + z0 + z1 + z2 + z3 | id", data, threads=1, **{"time": "t"} if "rho" in CASES[case][0] else {}
+        )
+        times.append(time.process_time() - start)
+    return min(times)
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--replications", type=int, default=1000)
+    parser.add_argument("--timed", action="store_true")
     parser.add_argument("cases", nargs="*", default=list(CASES))
     options = parser.parse_args()
+    if options.timed:
+        STRATA, ROWS = 125_000, 8
+        probit = seconds("probit")
+        for case in options.cases:
+            print(f"{case}: {(taken := seconds(case)):.2f} s, {taken / probit:.1f} times the probit's", flush=True)
+        raise SystemExit
     print(
         "| Model | Default | Parameter | Bias, % | Coverage, % | Bias of maximum likelihood, % |"
         "\n|---|---|---|---:|---:|---:|"

@@ -120,7 +120,7 @@ def _scaled_start(objective: Objective) -> np.ndarray:
         moves = [
             power * np.log(spread) * np.eye(start.size)[j] for j in positive for power in (1, 2, -1, -2) if not start[j]
         ]
-        tried = [at for move in (0.0, *moves) if (at := objective.one_pass(start + move)).is_valid]
+        tried = [at for move in (0.0, *moves) if (at := objective.one_pass(start + move, draft=True)).is_valid]
         start = max(tried, key=lambda at: at.loglik).psi if tried else start
     return start
 
