@@ -97,7 +97,7 @@ def _less_usual_bias(problem: Problem, start: np.ndarray, profile: Evaluation | 
 
 
 def _is_own_start(objective: Objective) -> bool:
-    """Whether maximum likelihood is no start for it. Newton cannot climb kinks, and heavy tails can take its scale to 0."""
+    """Whether maximum likelihood is no start: Newton cannot climb kinks, and heavy tails can take a scale to 0."""
     model = objective.problem.model
     return model.roughness == "kinked" or (model.has_several_modes and objective.name == "flat" and not model.effects)
 
