@@ -59,7 +59,7 @@ class Quadratures:
         return graph.add("item", str(group.index(mean)), graph.add("call", name, *operands))
 
     def _is_rough(self, mean: sp.Expr) -> bool:
-        """A projected score has mean zero whatever its expectations are, so they need be no finer than its own nodes."""
+        """A projected score has mean zero whatever its expectations are, so they need be no finer than its nodes."""
         return self.name == "projected" and mean.func is Between and not self.density.support.integer
 
     def _reach(self, graph: Graph, mean: sp.Expr) -> list[Ref]:

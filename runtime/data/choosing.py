@@ -14,7 +14,7 @@ from ..errors import DataError, OptionError
 from ..remote import pooled
 from ..wording import listed, quoted
 from . import frames
-from .censoring import EXACT, SIDE, Censored, sides
+from .censoring import EXACT, SIDE, Censored
 from .checks import NoRows, Omission, complete_rows, require_within
 from .clusters import cluster_columns, ways
 from .columns import Bound, bind, column_values, labels
@@ -26,6 +26,7 @@ from .identification import require_few_levels, require_suited
 from .levels import lost_levels, unusable_levels
 from .predictors import joined, total_offset, with_further
 from .sample import Roles, Sample
+from .sides import sides
 from .strata import group
 from .terms import Terms, single
 from .timeline import distinct_times, with_lags

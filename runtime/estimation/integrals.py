@@ -78,6 +78,7 @@ def under_fixed_weight(problem: Problem, name: str, options: Options) -> tuple[O
     if problem.model.levels_off:
         raise OptionError(
             f"The {problem.model.name} likelihood levels off as a stratum's effect grows, so its integral with a "
-            "constant weight diverges. Use method='auto' or 'modified', integration='laplace' or weight_function='fitted'."
+            "constant weight diverges. Use method='auto' or 'modified', integration='laplace' or "
+            "weight_function='fitted'."
         )
     return Objective(problem, name), "a constant weight"
