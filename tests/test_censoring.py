@@ -238,6 +238,7 @@ def test_a_count_that_is_truncated_and_censored(fitter):
             DataError,
             "'event' must be 0 or 1",
         ),
+        (lambda: weibull.fit(FORMULA, times(9).rename(columns={"event": "Event"})), DataError, "a column 'Event'"),
         (lambda: weibull.fit(FORMULA, times(9), columns={"event": "status"}), DataError, "no column 'status'"),
         (lambda: weibull.fit(FORMULA, times(60)).conf_int(method="rstar"), OptionError, "censored"),
         (lambda: weibull.fit(FORMULA, times(60)).partial_effects(), OptionError, "always censored"),

@@ -32,6 +32,11 @@ def bind(model: CompiledModel, given: Bound, present: Collection[str]) -> dict[s
     for name, source in bound.items():
         if name not in given and name not in present and name in model.defaults:
             bound[name] = model.defaults[name]
+            if near := [label for label in present if str(label).casefold() == name.casefold()]:
+                raise DataError(
+                    f"The data have a column {near[0]!r}, and the {model.name} model looks for {name!r}. To use it, "
+                    f"pass columns={{{name!r}: {near[0]!r}}}. To do without, give the number {bound[name]:g} there."
+                )
         elif isinstance(source, Real) and not np.isnan(float(source)):
             bound[name] = float(source)
         elif not isinstance(source, str):
