@@ -22,6 +22,7 @@ class Quadratures:
         for mean in calls_reached(Expectation, roots, definitions):
             groups.setdefault((mean.func, mean.args[1]), []).append(mean)
         self.groups = {f"{name}_expectations{f'_{n}' if n else ''}": group for n, group in enumerate(groups.values())}
+        self.arguments = {name: self._arguments(group) for name, group in self.groups.items()}
 
     def _arguments(self, group: list[sp.Expr]) -> list[sp.Symbol]:
         """What the integrands and their edges depend on."""
@@ -50,7 +51,7 @@ class Quadratures:
 
     def call(self, graph: Graph, mean: sp.Expr) -> Ref:
         name, group = next((name, group) for name, group in self.groups.items() if mean in group)
-        operands = [graph.lower(symbol) for symbol in self._arguments(group)]
+        operands = [graph.lower(symbol) for symbol in self.arguments[name]]
         operands += [graph.lower(CENSORING_LAW)] if CENSORING_LAW in mean.args else []
         if mean.func is not Beyond and (self.density.upper == sp.oo or not self.density.support.integer):
             operands += self._reach(graph, mean)
@@ -85,7 +86,7 @@ class Quadratures:
     def lowered(self, lower: Lowering) -> tuple[Quadrature, ...]:
         found = []
         for name, group in self.groups.items():
-            arguments, first = self._arguments(group), group[0]
+            arguments, first = self.arguments[name], group[0]
             results = {"log_density": first.args[1]} | {f"mean_{n}": mean.args[0] for n, mean in enumerate(group)}
             edges = self._edges(first)
             routine = lower(self.density, arguments, results | edges)

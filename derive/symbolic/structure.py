@@ -185,8 +185,6 @@ def integrable_ends(density: Density) -> tuple[str, ...]:
 
 def is_entangled(expectations: Expectations, structure: Structure) -> bool:
     """Whether a parameter shares information with an effect that is no location, so that the weight matters much."""
-    if structure.is_limited or structure.may_be_infinite:
-        return True
     is_exempt = not expectations.density.is_single_index or structure.invariant_weight is not None
     return not (is_exempt or structure.zse_is_shift) and any(v != 0 for v in expectations.information[1:])
 

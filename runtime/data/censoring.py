@@ -10,7 +10,7 @@ import pandas as pd
 from ..compiled import CompiledModel
 from ..errors import OptionError
 from ..remote import in_a_piece, pooled
-from .columns import Bound
+from .columns import Bound, no_limit
 
 SIDE = "(side)"  # the supplied column, with these values
 LEFT, EXACT, RIGHT, INTERVAL = -1.0, 0.0, 1.0, 2.0
@@ -24,12 +24,7 @@ Columns = Mapping[str, np.ndarray]
 
 def limit(model: CompiledModel, columns: Columns, part: str) -> np.ndarray | float:
     """A part's value in each row, or the one at which it would not apply."""
-    return columns[model.limits[part]] if part in model.limits else _unused(model, part)
-
-
-def _unused(model: CompiledModel, part: str) -> float:
-    support = model.response
-    return support.lower - support.integer if part in ("left", "above") else float(support.upper)
+    return columns[model.limits[part]] if part in model.limits else no_limit(model, part)
 
 
 def _shared(times: np.ndarray) -> np.ndarray:
@@ -59,7 +54,7 @@ class Censored:
 
     def __post_init__(self) -> None:
         parts = ("left", "right", "above", "below")
-        hides = self.side.any() or any(np.any(self._limit(part) != _unused(self.model, part)) for part in parts)
+        hides = self.side.any() or any(np.any(self._limit(part) != no_limit(self.model, part)) for part in parts)
         hiding, lost = pooled((int(hides), self.is_lost.sum()))
         vars(self).update(is_idle=not hiding, law=self._grouped() if lost else NO_LIMITS)
 

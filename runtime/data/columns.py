@@ -50,11 +50,15 @@ def labels(bound: Bound, model: CompiledModel | None = None) -> list[str]:
     return [source for name, source in bound.items() if isinstance(source, str) and name not in blank]
 
 
+def no_limit(model: CompiledModel, part: str) -> float:
+    """The value at which a part of the censoring or truncation applies to no row."""
+    support = model.response
+    return support.lower - support.integer if part in ("left", "above") else float(support.upper)
+
+
 def _blanks(model: CompiledModel) -> dict[str, float]:
     """What a blank means in each limit: that there is none."""
-    return {
-        name: -np.inf if part in ("left", "above") else np.inf for part, name in model.limits.items() if part != "event"
-    }
+    return {name: no_limit(model, part) for part, name in model.limits.items() if part != "event"}
 
 
 def column_values(model: CompiledModel, bound: Bound, frame: pd.DataFrame) -> dict[str, np.ndarray]:
@@ -69,7 +73,7 @@ def column_values(model: CompiledModel, bound: Bound, frame: pd.DataFrame) -> di
             found[name] = numbers(frame[source], frame.index, source, "column")
     for name, values in found.items():
         if name in blanks:  # one that is past the support applies to no row
-            found[name] = np.clip(values, model.response.lower - model.response.integer, model.response.upper)
+            found[name] = np.clip(values, no_limit(model, "left"), no_limit(model, "right"))
             if model.response.integer and (values != np.floor(values)).any():
                 raise DataError(f"The limit {named[name]!r} of a count must be a whole number.")
         elif bound[name] != model.defaults.get(name):

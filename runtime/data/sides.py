@@ -10,7 +10,7 @@ from ..errors import DataError
 from ..remote import pooled
 from ..wording import quoted
 from .censoring import EXACT, INTERVAL, LEFT, RIGHT, Columns, limit
-from .columns import Bound
+from .columns import Bound, no_limit
 
 _FEW = 5  # rows, which may fall into a pattern by chance
 _ROUNDING = 2e-7  # of a limit that was stored in single precision
@@ -36,7 +36,7 @@ def sides(
         for end, outward in ((left, -1.0), (right, 1.0)):
             is_past = (outward * (y - end) > 0) & (np.abs(y - end) <= _ROUNDING * np.abs(end))
             y = np.where(np.isfinite(end) & (is_past | (y == np.float32(end).astype(float))), end, y)
-    is_inside = (y > model.response.lower - model.response.integer) & (y < model.response.upper)
+    is_inside = (y > no_limit(model, "left")) & (y < no_limit(model, "right"))
     if "left" in model.limits and "right" in model.limits:
         refuse(np.asarray(left >= right), "left", "and its right limit is not above its left limit")
     refuse(is_inside & (y < left), "left", "below its limit")
@@ -82,9 +82,10 @@ def _require_no_heap(
     censored, limited, rows = pooled((is_censored.sum(), np.isfinite(end).any() * 1, y.size))
     if censored or not limited:
         return
-    extreme = pooled((code * y).max(initial=-np.inf), max)
-    next_most = pooled((code * y).max(initial=-np.inf, where=code * y < extreme), max)
-    heap, beside = pooled(((code * y == extreme).sum(), (code * y == next_most).sum()))
+    outward = code * y
+    extreme = pooled(outward.max(initial=-np.inf), max)
+    next_most = pooled(outward.max(initial=-np.inf, where=outward < extreme), max)
+    heap, beside = pooled(((outward == extreme).sum(), (outward == next_most).sum()))
     if heap >= max(_FEW, 0.02 * rows, 3 * beside):
         value = float(code * extreme)
         raise DataError(

@@ -16,7 +16,7 @@ from .passes import Objective
 from .plug_ins import with_plug_in
 from .problem import Problem
 from .restricted import restricted
-from .rule import LARGEST_TABLE, choose_method, confounds_weight, is_sparse, require_support, table_size
+from .rule import LARGEST_TABLE, choose_method, require_support, suits_fitted_weight, table_size
 from .selection import looks_selected
 from .several_effects import screened
 from .simulated import simulated_modified
@@ -79,10 +79,8 @@ def _conditional(problem: Problem, _: Options) -> Estimate:
 
 
 def _projected(problem: Problem, options: Options) -> Estimate:
-    model, selected = problem.model, options.selected
-    suits_fitting = model.is_bounded or model.is_entangled or model.levels_off or is_sparse(problem)
-    suits_fitting = suits_fitting and not confounds_weight(problem)
-    fits_weight = options.weight_is("fitted") or (options.weight_is("auto") and suits_fitting)
+    selected = options.selected
+    fits_weight = options.weight_is("fitted") or (options.weight_is("auto") and suits_fitted_weight(problem))
     if fits_weight and not selected:
         equation, start, near = prepare(UnderFittedWeight(problem.with_constant_strata, "projected"))
         equation.problem.forget_pilot()  # a fit's memory is at its peak in these passes

@@ -62,7 +62,7 @@ def choose_method(problem: Problem, options: Options) -> tuple[str, str]:
         return "projected", f"{cause} leaves no conditional or marginal likelihood"
     if model.may_be_infinite:
         return "projected", "a stratum's effect can be infinite"
-    if confounds_weight(problem):
+    if _confounds_weight(problem):
         return "projected", "the model has no conditional or marginal likelihood"
     if is_sparse(problem):
         return "projected", f"{problem.sample.response} is constant in many strata, which biases a constant weight"
@@ -130,18 +130,22 @@ def _require_smooth_enough(problem: Problem, method: str, options: Options) -> N
         )
 
 
-def confounds_weight(problem: Problem) -> bool:
+def suits_fitted_weight(problem: Problem) -> bool:
+    """Whether a projected score is more accurate under a fitted weight than under a constant one."""
+    model = problem.model
+    if model.is_bounded or model.limits or model.may_be_infinite or model.levels_off:
+        return True
+    return (model.is_entangled or is_sparse(problem)) and not _confounds_weight(problem)
+
+
+def _confounds_weight(problem: Problem) -> bool:
     """Whether a further predictor of a count has covariates, whose means between strata would mislead a fitted weight.
 
     It would put down to them the strata of zeros that come from low effects. A constant weight ignores those strata.
     """
     model, further = problem.model, problem.sample.further.values()
     has_covariates = any(linear.span.stop - linear.span.start > (not linear.is_scale) for linear in further)
-    return (
-        has_covariates
-        and bool(model.certain_ends)
-        and not (model.is_bounded or model.limits or model.may_be_infinite or model.levels_off)
-    )
+    return has_covariates and bool(model.certain_ends) and not model.levels_off
 
 
 def is_sparse(problem: Problem) -> bool:

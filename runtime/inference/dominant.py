@@ -29,9 +29,10 @@ def left_out(estimate: Estimate, moves: np.ndarray) -> np.ndarray:
     total, strata = pooled((totals.sum(), np.count_nonzero(totals)))
     places = np.flatnonzero((totals > total * max(_SHARE, _TIMES_THE_MEAN / strata)) & sample.is_informative[numbers])
     variances = inverse(estimate.solution.information)[:count, :count]
-    if not (places.size and count and (np.linalg.eigvalsh(variances + variances.T) > 0).all()):
+    variances = (variances + variances.T) / 2
+    if not (places.size and count and (np.linalg.eigvalsh(variances) > 0).all()):
         return moves
-    design, root = pack(sample, numbers[places], 1), np.linalg.cholesky((variances + variances.T) / 2)
+    design, root = pack(sample, numbers[places], 1), np.linalg.cholesky(variances)
     objective = Objective(replace(problem, design=design, varying=None), "profile")
     at = objective.one_pass(psi)
     ends = [objective.one_pass(psi + _STEP * np.r_[line, np.zeros(psi.size - count)], at) for line in root.T]
